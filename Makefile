@@ -83,6 +83,8 @@ lint: .venv/built .venv/extra-lint
 
 bench: .venv/built .venv/extra-bench .venv/multicore .venv/openmpi .venv/pecanpy
 	$(BIN)/python benchmarks/actor_speed.py
+	$(BIN)/python benchmarks/molecular_dynamics.py
+	$(BIN)/python benchmarks/task_bench.py
 	$(BIN)/python benchmarks/actor_scale.py
 	$(BIN)/python benchmarks/executor_speed.py
 	$(BIN)/python benchmarks/trace_cost.py

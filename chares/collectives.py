@@ -9,8 +9,10 @@ import functools
 from collections.abc import Awaitable, Hashable
 from typing import Any
 
+from chares import reduce_scatter
 from chares.chare import Chare
 from chares.proxy import Proxy, address_of, array_of
+from chares.reduce_scatter import MISMATCH, Links, ReduceScatter, StandIn
 from chares.runtime import scheduler
 from chares.runtime.allreduce_state import (
     ABSENT,
@@ -68,10 +70,11 @@ async def allreduce(
     members, positions, communicator = _communicator_of(among, len(among))
     if (position := positions.get(proxy)) is None:
         raise ValueError(f"{proxy!r} is not among the chares of this allreduce")
-    packed = await _AllreduceCall(element, reducer, members, position, communicator).start(value)
+    call = _AllreduceCall(element, reducer, members, position, communicator)
+    packed = await call.start(value)
     if type(packed) is Failure:
         raise rebuild_exception(packed)
-    return _copy_of(packed)
+    return _copy_of(packed) if call.split_dtype is None else unpack_result(packed)
 
 
 class _AllreduceCall:
@@ -92,13 +95,17 @@ class _AllreduceCall:
         self._call: MemberCall | None = None
         self._scheduler = scheduler.current()
         self._state = allreduce_state_of(member)
+        # It is set while the value is an array that the members mean to split among them.
+        self.split_dtype: Any = None
 
-    def start(self, value: object) -> Awaitable[object]:
+    def start(self, value: Any) -> Awaitable[object]:
         """Starts the call as a task of its own, which `destroy` waits for as if it owed a reply."""
         done = Future("chares.allreduce()")
         runner = self._scheduler.runner
         turns = self._state.turns.setdefault(self._communicator, [])
         turns.append(Future("an earlier allreduce"))
+        if reduce_scatter.can_split(self._reducer, value):
+            self.split_dtype = value.dtype
         # The reducer may change its arguments, so it gets a copy, as in `reduce`.
         rounds = self._run(self._packed(value, copy=True), turns, turns[-1])
         task = CoroutineTask(
@@ -108,7 +115,7 @@ class _AllreduceCall:
         self._scheduler.queue.append((RESUME, task))
         return done
 
-    async def _run(self, packed: object, turns: list[Future], turn: Future) -> object:
+    async def _run(self, packed: Any, turns: list[Future], turn: Future) -> object:
         """Takes part in rounds until one settles this call. Returns its result or failure."""
         if turns[0] is not turn:
             await turn
@@ -119,11 +126,15 @@ class _AllreduceCall:
             contribution = protocol.contribution_of(
                 error, self._call, self._state.recent_faults(self._communicator)
             )
-            # Only a member that has failed may need its value again.
-            own = self._packed(_copy_of(packed), copy=False) if contribution.faults else packed
-            result, outcome = await self._run_round(own, contribution)
-            if not protocol.must_join_again(outcome, self._call, contribution):
+            at = self._state.begin_round(self._communicator)
+            offer = self._offer(packed, contribution)
+            result, outcome = await self._run_round(at, offer, contribution)
+            if result == MISMATCH:
+                self.split_dtype = None
+            elif not protocol.must_join_again(outcome, self._call, contribution):
                 break
+        if isinstance(result, tuple):
+            result = await self._combine_arrays(at, packed, StandIn(*result).tree) or packed
         if not outcome.error:
             self._state.on_round_succeeded(self._communicator, running, contribution.faults)
         del turns[0]
@@ -134,10 +145,16 @@ class _AllreduceCall:
             self._state.skip_failed_rounds(self._communicator)
         return outcome.error_for(self._call) or result
 
+    def _offer(self, packed: Any, contribution: Contribution) -> object:
+        """Returns what this member brings to a round: its value, a copy, or a stand-in."""
+        if self.split_dtype is not None:
+            return StandIn(packed.data, self._position)
+        # The reducer may change the value, which a member that has failed may need again.
+        return self._packed(_copy_of(packed), copy=False) if contribution.faults else packed
+
     async def _run_round(
-        self, packed: object, contribution: Contribution
+        self, at: RoundId, packed: object, contribution: Contribution
     ) -> tuple[object, RoundOutcome]:
-        at = self._state.begin_round(self._communicator)
         children = []
         outcome = None
         size = len(self._members)
@@ -162,12 +179,20 @@ class _AllreduceCall:
             if outcome:
                 break
         outcome = outcome or protocol.decide(contribution)
-        last = OUTCOME, None if outcome.error else packed, outcome
+        packed = None if outcome.error else packed
         for position in reversed(children):
-            target = *address_of(self._members[position], "allreduce"), ALLREDUCE_MESSAGE
-            self._scheduler.send(target, (at, own, last), None)
+            self._send(position, at, (OUTCOME, packed, outcome))
         self._state.messages.pop(at, None)
         return packed, outcome
+
+    async def _combine_arrays(self, at: RoundId, own: Payload, tree: object) -> Failure | None:
+        links = Links(
+            lambda position, tag, message: self._send(position, (*at, tag), message),
+            lambda position, tag: self._receive(position, (*at, tag)),
+            lambda error: self._scheduler.runner.failure(error, self._member, "allreduce"),
+        )
+        part = ReduceScatter(own, self.split_dtype, self._reducer, links)
+        return await part.run(tree, self._position)
 
     async def _exchange(
         self, position: int, at: RoundId, message: AllreduceMessage | None
@@ -175,8 +200,7 @@ class _AllreduceCall:
         """Sends a request to another member, and returns that member's message in this round."""
         member = self._member
         peer = self._members[position]
-        messages = self._state.messages.setdefault(at, {})
-        if position not in messages:
+        if position not in self._state.messages.get(at, ()):
             address = member._chares_collection, member._chares_index
             request = PeerRequest(*address, self._position, position, self._call)
             target = *address_of(peer, "allreduce"), "_chares_allreduce_request"
@@ -184,10 +208,21 @@ class _AllreduceCall:
                 await self._scheduler.call(target, (at, request, message))
             except ReferenceError:
                 return ABSENT, None, None
+        return await self._receive(position, at)  # type: ignore[no-any-return]
+
+    def _send(self, position: int, at: RoundId, message: object) -> None:
+        target = *address_of(self._members[position], "allreduce"), ALLREDUCE_MESSAGE
+        self._scheduler.send(target, (at, self._position, message), None)
+
+    async def _receive(self, position: int, at: RoundId) -> Any:
+        messages, peer = self._state.messages.setdefault(at, {}), self._members[position]
         while position not in messages:
             key = at, position
             await Condition(lambda: position in messages, lambda: f"{peer!r} in allreduce", key)
-        return messages.pop(position)
+        message = messages.pop(position)
+        if not messages:
+            del self._state.messages[at]
+        return message
 
     def _merged(
         self, own: object, contribution: Contribution, value: object, other: Contribution
@@ -195,6 +230,8 @@ class _AllreduceCall:
         contribution = protocol.merge(contribution, other)
         if contribution.error:
             return None, contribution
+        if isinstance(own, tuple) or isinstance(value, tuple):
+            return reduce_scatter.joined(own, value), contribution
         try:
             packed = self._packed(self._reducer(unpack_result(own), unpack_result(value)), False)
         except Exception as error:

@@ -24,8 +24,9 @@ from chares.runtime.futures import Future
 from chares.runtime.placement import ChareCollection
 from chares.runtime.protocols.allreduce import FailedCall, MemberCall, likeliest
 
-# A round is identified by its communicator, and by how many rounds that has begun.
-RoundId = tuple[int, int]
+# A round is identified by its communicator, and by how many rounds that has begun. The
+# messages that then combine large arrays have a tag as well.
+RoundId = tuple[int, ...]
 # A message holds its kind, a packed value, and a `Contribution`, a `RoundOutcome` or an absent
 # member's error.
 AllreduceMessage = tuple[int, Any, Any]

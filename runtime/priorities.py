@@ -99,7 +99,7 @@ class PriorityQueue:
             if record[0] not in (CALL, BROADCAST) or record[1] != number:
                 return False
             if method == CANCEL:  # Only the call that it cancels must be there to be closed.
-                return (callers_token(record),) == unpack_arguments(head[4], True)[0]
+                return bool((callers_token(record),) == unpack_arguments(head[4], True)[0])
             return BROADCAST in (kind, record[0]) or record[2] == index
 
         if None in self._counts:  # Their calls go back to the heap, and `head` is then seen again.

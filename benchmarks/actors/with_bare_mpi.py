@@ -74,6 +74,11 @@ def array():
             world.Send(landing, other)
 
 
+def allreduce():
+    for _ in range(sizes.ALLREDUCES):
+        world.Allreduce(sizes.GRADIENT, total)
+
+
 def reduce():
     elements = created[: sizes.REDUCED // 2]
     for number in range(sizes.REDUCTIONS):
@@ -98,6 +103,9 @@ timed("one-way", one_way, sizes.ONE_WAY_CALLS)
 timed("local", local, sizes.ONE_WAY_CALLS)
 array()
 timed("array", array, sizes.ARRAY_TRIPS)
+total = np.ones_like(sizes.GRADIENT)
+allreduce()
+timed("allreduce", allreduce, sizes.ALLREDUCES)
 timed("reduce", reduce, sizes.REDUCTIONS)
 listener.Free()
 if leads:

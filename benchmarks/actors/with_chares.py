@@ -29,6 +29,13 @@ class Echo(chares.Chare):
         return sizes.resident_mib()
 
 
+class Replica(chares.Endpoint):
+    async def add_up(self):
+        for _ in range(sizes.ALLREDUCES):
+            total = await chares.allreduce(self, chares.SUM, sizes.GRADIENT)
+        assert total[0] == total[-1] == 2
+
+
 class Main(chares.Chare):
     async def main(self):
         group, figures = chares.create_group(Echo), {}
@@ -68,6 +75,12 @@ class Main(chares.Chare):
             began = began if trip else now()
             assert (await far.echo(sizes.ARRAY))[-1] == 1
         figures["array"] = (now() - began) / sizes.ARRAY_TRIPS
+
+        replicas = chares.create_group(Replica)
+        await replicas.add_up()
+        began = now()
+        await replicas.add_up()
+        figures["allreduce"] = (now() - began) / sizes.ALLREDUCES
 
         elements = chares.create_array(Echo, sizes.REDUCED)
         await elements.total()

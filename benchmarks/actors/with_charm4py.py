@@ -2,7 +2,7 @@ import json
 from time import perf_counter as now
 
 import sizes
-from charm4py import Array, Chare, Future, Group, Reducer, charm
+from charm4py import Array, Chare, Future, Group, Reducer, charm, coro
 
 
 class Echo(Chare):
@@ -29,6 +29,14 @@ class Echo(Chare):
 
     def memory(self):
         return sizes.resident_mib()
+
+
+class Replica(Chare):
+    @coro
+    def add_up(self, count):
+        for _ in range(count):
+            total = self.allreduce(sizes.GRADIENT, Reducer.sum).get()
+        assert total[0] == total[-1] == 2
 
 
 def reduced(elements, value):
@@ -76,6 +84,12 @@ def main(_):
         began = began if trip else now()
         assert far.echo(sizes.ARRAY, ret=True).get()[-1] == 1
     figures["array"] = (now() - began) / sizes.ARRAY_TRIPS
+
+    replicas = Group(Replica)
+    replicas.add_up(sizes.UNTIMED_TRIPS, awaitable=True).get()
+    began = now()
+    replicas.add_up(sizes.ARRAY_TRIPS, awaitable=True).get()
+    figures["allreduce"] = (now() - began) / sizes.ARRAY_TRIPS
 
     elements = Array(Echo, sizes.REDUCED)
     reduced(elements, 0)

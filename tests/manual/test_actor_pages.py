@@ -84,6 +84,7 @@ def test_actors(blocks, sh, write, tmp_path, simulate):
     ("page", "outputs"),
     [
         ("tasks.md", ["([0, 1, 4, 9, 16], 144)"]),
+        ("irregular.md", ["{'be': 2, 'not': 3, 'to': 2}\n6", "first\nsecond\nthird"]),
         ("notebooks.md", ["['rank 0', 'rank 1']"]),
         ("executor.md", ["332833500", "{'C': 10}"]),
         ("from-ray-and-dask.md", ["[0, 1, 5, 14]"]),
@@ -198,7 +199,10 @@ def test_clusters(blocks, sh, write):
 
 
 def test_balancing(blocks, sh, write):
-    program, command, own = blocks("balancing.md", "python", "sh", "python")
+    loops, start, program, command, own = blocks("balancing.md", *["python", "sh"] * 2, "python")
+    write(loops, "loops.py")
+    assert sh(start).stdout == f"{50 * sum(sum(range(10_000 * index)) for index in range(8))}\n"
+
     write(program, "ring.py")
     assert sh(command).stdout == "links between ranks: 2\n"
 
