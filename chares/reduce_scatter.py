@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chares.reducers import MAX, MIN, PRODUCT, SUM
+from chares.runtime import buffers
+from chares.runtime.buffers import Buffer
 from chares.runtime.codec import Payload
 from chares.runtime.failures import Failure
 
 # A tree is a member's position, or a pair of trees.
 Tree = Any
+ByPeer = dict[int, list[Buffer]]  # It has segments, by the position of the member at the other end.
 
 LEAST_BYTES = 1 << 20
 _SEGMENT_BYTES = 1 << 19
@@ -33,6 +36,7 @@ _UFUNCS: dict[object, np.ufunc] = {
 }
 # The reducers may widen other integers, so they cannot combine those in place.
 _DTYPES = frozenset(map(np.dtype, "efdqQ"))
+# These tag the messages. The last says that a result has been copied out of its message.
 _UP, _DOWN, _COPIED = range(3)
 
 
@@ -48,8 +52,9 @@ MISMATCH = StandIn(b"", -1)
 
 
 def can_split(reducer: object, value: object) -> bool:
-    is_large = type(value) is np.ndarray and value.nbytes >= LEAST_BYTES
-    return is_large and value.dtype in _DTYPES and any(reducer is each for each in _UFUNCS)  # type: ignore[attr-defined]
+    if type(value) is not np.ndarray or value.nbytes < LEAST_BYTES:
+        return False
+    return value.dtype in _DTYPES and any(reducer is each for each in _UFUNCS)
 
 
 def joined(left: object, right: object) -> StandIn:
@@ -77,51 +82,62 @@ class ReduceScatter:
 
     async def run(self, tree: Tree, position: int) -> Failure | None:
         """Returns the failure that any member has met, if there was one."""
-        path = list(_path_to(tree, position))
         segments = self._cut(_height_of(tree))
-        held, parents, children = range(len(segments)), [], []
-        for depth, side, sibling in reversed(path):
-            kept = [each for each in held if _side_of(each, depth) == side]
+        held = list(range(len(segments)))
+        levels = []
+        for depth, side, sibling in reversed(list(_path_to(tree, position))):
             given = [each for each in held if _side_of(each, depth) != side]
-            parents.append(_by_holder(sibling, depth + 1, given, segments))
-            children.append(_by_holder(sibling, depth + 1, kept, segments))
-            self._send(_UP, parents[-1])
-            async for own, other in self._receive(_UP, children[-1]):
-                self._combine(*((other, own) if side else (own, other)), own)
-            held = kept  # type: ignore[assignment]
-        for above, below in zip(reversed(parents), reversed(children), strict=True):
-            self._send(_DOWN, below)
-            async for own, result in self._receive(_DOWN, above):
-                own[:] = result
-            for peer in above:
-                self._links.send(peer, _COPIED, None)
+            held = [each for each in held if _side_of(each, depth) == side]
+            above, below = (_by_holder(sibling, depth + 1, x, segments) for x in (given, held))
+            levels.append((above, await self._scatter(above, below, side)))
+        for above, results in reversed(levels):
+            await self._gather(above, results)
         # Messages are views of the array, so the caller must not have it while any is in use.
-        for peer in itertools.chain.from_iterable(children):
+        for peer in (peer for _, results in levels for peer in results):
             await self._links.receive(peer, _COPIED)
         return self._failure
 
-    def _cut(self, height: int) -> list[Any]:
+    async def _scatter(self, above: ByPeer, below: ByPeer, side: int) -> ByPeer:
+        """Gives some segments up, and combines the others. Returns what is to go back down."""
+        for peer, segments in above.items():
+            self._send(peer, _UP, segments, list(map(buffers.register, segments)))
+        results = {}
+        for peer, segments in below.items():
+            received, handles = await self._receive(peer, _UP)
+            results[peer] = list(map(buffers.addressed, segments, handles))
+            for own, other in zip(segments, received, strict=False):
+                self._combine(*((other, own) if side else (own, other)), own)
+        return results
+
+    async def _gather(self, above: ByPeer, results: ByPeer) -> None:
+        for peer, segments in results.items():
+            self._send(peer, _DOWN, segments, [])
+        for peer, segments in above.items():
+            received, _ = await self._receive(peer, _DOWN)
+            for own, result in zip(segments, received, strict=False):
+                own[:] = result  # NumPy copies nothing if the transport has put it there already.
+            self._links.send(peer, _COPIED, None)
+
+    def _cut(self, height: int) -> list[Buffer]:
         most = min(1 << height, len(self._buffer) // _SEGMENT_BYTES)
         count = 1 << most.bit_length() - 1
         size = -(-len(self._buffer) // (count * _ALIGNMENT)) * _ALIGNMENT
         return [self._buffer[at * size : (at + 1) * size] for at in range(count)]
 
-    def _send(self, tag: int, by_peer: dict[int, list[Any]]) -> None:
-        for peer, segments in by_peer.items():
-            self._links.send(peer, tag, self._failure or Payload(b"", segments))
+    def _send(self, peer: int, tag: int, segments: list[Buffer], handles: list[int]) -> None:
+        self._links.send(peer, tag, self._failure or (Payload(b"", segments), handles))
 
-    async def _receive(self, tag: int, by_peer: dict[int, list[Any]]) -> Any:
-        """Yields each of this member's segments with the one that a peer has sent for it."""
-        for peer, segments in by_peer.items():
-            message = await self._links.receive(peer, tag)
-            if type(message) is Failure:
-                self._failure = self._failure or message
-            else:
-                for own, other in zip(segments, message.buffers, strict=True):
-                    yield own.view(self._dtype), other.view(self._dtype)
+    async def _receive(self, peer: int, tag: int) -> tuple[list[Buffer], list[int]]:
+        """Returns a peer's segments and handles, which are empty if it has met a failure."""
+        message = await self._links.receive(peer, tag)
+        if type(message) is Failure:
+            self._failure = self._failure or message
+            return [], []
+        return message[0].buffers, message[1]
 
-    def _combine(self, left: Any, right: Any, result: Any) -> None:
+    def _combine(self, left: Buffer, right: Buffer, result: Buffer) -> None:
         try:
+            left, right, result = (each.view(self._dtype) for each in (left, right, result))
             self._ufunc(left, right, out=result)
         except Exception as error:  # The program has asked NumPy to raise on an overflow, say.
             self._failure = self._failure or self._links.failure_of(error)
@@ -132,9 +148,7 @@ def _side_of(segment: int, depth: int) -> int:
     return segment >> depth & 1
 
 
-def _by_holder(
-    tree: Tree, depth: int, numbers: Iterable[int], segments: list[Any]
-) -> dict[int, list[Any]]:
+def _by_holder(tree: Tree, depth: int, numbers: Iterable[int], segments: list[Buffer]) -> ByPeer:
     """Groups segments by the member that holds each once the subtree has combined it."""
     by_holder = defaultdict(list)
     for number in numbers:

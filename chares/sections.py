@@ -13,7 +13,11 @@ from chares.runtime.collective_steps import CollectiveChare, in_step
 from chares.runtime.futures import Future
 from chares.runtime.marshalling import Arguments, PendingArguments, pack_arguments
 from chares.runtime.multicast import Member
+from chares.runtime.plain_values import plain_copies
 from chares.runtime.reductions import COLLECT
+
+# Up to this many members, it is quicker to copy a small array for each than to encode it once.
+_MOST_COPIES = 256
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +44,7 @@ class Section:
     def __getattr__(self, name: str) -> "SectionMethod":
         if name.startswith("_"):
             raise AttributeError(f"{name} is private, so a section cannot call it")
-        for element in {type(each): each for each in self._chares_elements}.values():
+        for element in _one_of_each_class(self._chares_elements).values():
             getattr(element, name)  # It raises if the class has no such method.
         return SectionMethod(self._chares_elements, name)
 
@@ -64,7 +68,9 @@ class SectionMethod:
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
         if members := self._members():
-            self._send(members, self._packed(members, args, kwargs), None, None)
+            may_copy = not (kwargs or self._priority or len(members) > _MOST_COPIES)
+            plain = plain_copies(args, False) if may_copy else None
+            self._send(members, plain or self._packed(members, args, kwargs), None, None)
 
     def reduce(self, reducer: Any, /, *args: Any, **kwargs: Any) -> Future:
         """Combines the results as an array of this many elements would."""
@@ -96,7 +102,7 @@ class SectionMethod:
         if self._name.startswith("_"):
             raise AttributeError(f"{self._name} is private, so a section cannot call it")
         has_steps = {}
-        for cls, proxy in {type(each): each for each in self._proxies}.items():
+        for cls, proxy in _one_of_each_class(self._proxies).items():
             if cls._chares_run is not run_scope.latest or not run_scope.latest.scheduler:
                 cls._chares_run.refuse_call(f"{proxy._chares_collection.label()}.{self._name}")
             has_steps[cls] = issubclass(class_of(proxy._chares_collection), CollectiveChare)
@@ -120,6 +126,10 @@ class SectionMethod:
                 here.deferred.add(targets, arguments, token, leave)
                 return
         leave(self._name, arguments)
+
+
+def _one_of_each_class(proxies: tuple[Any, ...]) -> dict[Any, Any]:
+    return dict(zip(map(type, proxies), proxies, strict=True))
 
 
 set_saved_name(Section, "chares:Slice")

@@ -231,7 +231,8 @@ class MessageAggregator:
             self.expect_priorities()
         if kind == _BATCH:
             self.received += 1
-            self._due[origin] = 0.0  # An answer to it will leave at once.
+            if not self._queue:  # This rank has no other work, so its answer will leave at once.
+                self._due[origin] = 0.0
             if (arrivals := self._arrivals[origin]).admits(stamp):
                 return self._enqueue(records)
             released = arrivals.batch(stamp, records)

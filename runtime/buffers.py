@@ -2,9 +2,11 @@
 
 The C library gives a large block back to the kernel when it is freed, and faulting in a new one
 takes longer than filling it. So the last few blocks are kept for messages of the same size.
+A receiver that knows where it wants a part can instead give the sender a handle to that memory.
 """
 
 import contextlib
+import itertools
 import weakref
 from collections import deque
 
@@ -48,3 +50,31 @@ class BufferPool:
 
 _of_this_rank = BufferPool(range(1 << 22, (1 << 27) + 1), 3)
 allocate, drop_spares = _of_this_rank.allocate, _of_this_rank.drop_spares
+
+
+class AddressedBuffer(np.ndarray[tuple[int], np.dtype[np.uint8]]):
+    """A part of a message, which a transport may put straight where its handle says."""
+
+    handle: int
+
+
+_handles = itertools.count()
+_registered = weakref.WeakValueDictionary[int, Buffer]()
+
+
+def register(buffer: Buffer) -> int:
+    """Returns a handle for another rank to send to. It lasts while the buffer is in use."""
+    _registered[handle := next(_handles)] = buffer
+    return handle
+
+
+def addressed(buffer: Buffer, handle: int) -> Buffer:
+    part = buffer.view(AddressedBuffer)
+    part.handle = handle
+    return part
+
+
+def memory_for(size: int, handle: int | None) -> Buffer:
+    """Returns the memory for a part that is about to arrive."""
+    found = None if handle is None else _registered.pop(handle, None)
+    return allocate(size) if found is None else found

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+from msgpack import ExtType
+
 from chares.runtime.chare_base import INSERT, class_of
 from chares.runtime.codec import ATOMS, Payload, UnsendableError, decode, encode
 from chares.runtime.futures import CallTarget, Future, describe
@@ -20,6 +23,8 @@ from chares.runtime.plain_values import is_immutable
 #   "may_skip"       whether it is dropped if its element of a sparse array is gone
 #   "again"          why a method that was waiting in `at_sync` is entered again
 Arguments = tuple[Any, ...] | Payload | Any
+
+_LONGEST_KEY = 4  # A tuple this short is taken for an index, and not looked into.
 
 
 class PendingArguments(NamedTuple):
@@ -72,13 +77,22 @@ def unpack_arguments(arguments: Arguments, shared: bool) -> tuple[Any, dict[str,
 
 def size_of_packed(packed: Any) -> int:
     """Estimates the bytes that a call's arguments or a result take in a message."""
-    if isinstance(packed, Payload):
-        return packed.size()
-    if isinstance(packed, tuple):
-        return sum(map(size_of_packed, packed))
     if type(packed) is dict:
         return size_of_packed(packed.get("arguments"))
-    return len(packed) if isinstance(packed, str | bytes) else getattr(packed, "nbytes", 8)
+    size = 0
+    for part in packed if isinstance(packed, tuple) else (packed,):
+        kind = type(part)
+        if kind is ExtType:
+            size += len(part[1])
+        elif kind is bytes or kind is str:
+            size += len(part)
+        elif kind is np.ndarray:
+            size += part.nbytes
+        elif kind is tuple:
+            size += size_of_packed(part) if len(part) > _LONGEST_KEY else 8 * len(part)
+        else:
+            size += part.size() if kind is Payload else 8
+    return size
 
 
 def pack_task(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

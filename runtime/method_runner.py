@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
 
 # Waiting batches are sent before a method starts, unless it last took less than this.
-SHORT_SECONDS = 50e-6
+SHORT_SECONDS = 150e-6
 # Before a method that last took less than this, a large send is not waited for. The rank will soon
 # be back to advance it, and the receiver may be just as busy.
 _BRIEF_SECONDS = 0.05
@@ -76,7 +76,7 @@ class MethodRunner:
             started = self.now
         else:
             started = self._prepare(chare, method, method)
-        if self._waiters:
+        if self._waiters and id(chare) in self._waiters:
             self.conditions.note_change(chare)
         try:
             if type(arguments) in ATOMS:
@@ -121,7 +121,7 @@ class MethodRunner:
             started = self.now
         else:
             started = self._prepare(chare, task.method, place)
-        if self._waiters:
+        if self._waiters and id(chare) in self._waiters:
             self.conditions.note_change(chare)
         self.task = task
         try:

@@ -6,7 +6,7 @@ replies come back to this rank. It then answers for them all.
 """
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from chares.runtime.futures import CallTarget, Future, describe
 from chares.runtime.keys import Index, sorted_keys
 from chares.runtime.marshalling import Arguments, pack_result, unpack_result
 from chares.runtime.placement import GROUP, ChareCollection
+from chares.runtime.plain_values import copies_of
 from chares.runtime.protocols.reduction import ReductionNode, Waiting, climb
 from chares.runtime.records import (
     CALL,
@@ -59,17 +60,16 @@ class Multicast:
     ) -> None:
         scheduler, target = self._scheduler, (members[0][0], None, method)
         by_rank: defaultdict[int, list[tuple[int, int, Index, int]]] = defaultdict(list)
-        repeats: Counter[Member] = Counter()
-        for position, member in enumerate(members):
-            collection, index, has_steps = member
-            if (rank := scheduler.placement.rank_of(collection, index)) >= scheduler.ranks:
-                raise scheduler.gone_error((collection, index, method))
+        rank_of = scheduler.placement.rank_of
+        repeats: dict[Member, int] = {}
+        for position, (collection, index, has_steps) in enumerate(members):
+            repeat = 0
             if has_steps:
-                repeats[member] += 1
-            repeat = repeats[member] if has_steps else 0
-            by_rank[rank].append((position, collection.id, index, repeat))
-        for collection, index, _ in members:
-            scheduler.count_call(collection, index, arguments, None)
+                repeat = repeats[members[position]] = repeats.get(members[position], 0) + 1
+            by_rank[rank_of(collection, index)].append((position, collection[0], index, repeat))
+        if (last := max(by_rank)) >= scheduler.ranks:
+            raise scheduler.gone_error((*members[by_rank[last][0][0]][:2], method))
+        scheduler.traffic.count(scheduler.runner.chare, members, arguments, None)
         parts: list[Future] = []
         for rank, own in by_rank.items():
             reply_token = None if token is None else self._expect(target, parts)
@@ -115,6 +115,17 @@ class Multicast:
 
     def on_section_call(self, record: Record) -> None:
         _, size, members, method, arguments, token, reducer, reply_token = record
+        if token is None and type(arguments) is tuple and type(record) is not Prioritized:
+            # This is the commonest case. The arguments are plain, and each member gets a copy.
+            self._scheduler.queue.extendleft(
+                [
+                    (CALL, number, index, method, own, None)
+                    for (_, number, index, _), own in zip(
+                        members[::-1], copies_of(arguments), strict=False
+                    )
+                ]
+            )
+            return
         plain = _for_members(arguments, token)
         step = plain.pop("step", None)
         calls = []

@@ -102,11 +102,13 @@ class Placement:
         return len(self.hosts) if collection.kind == HOST_GROUP else collection.size or self.ranks
 
     def rank_of(self, collection: ChareCollection, index: Index) -> int:
-        if collection.kind == GROUP:
-            return index  # type: ignore[no-any-return]
         number, kind, size, class_name, _ = collection
-        if number in self.moved and index in self.moved[number]:
-            return self.moved[number][index]
+        if kind == GROUP:
+            return index  # type: ignore[no-any-return]
+        if number in self.moved and (rank := self.moved[number].get(index)) is not None:
+            return rank
+        if kind == ARRAY and class_name not in rules:
+            return index * self.ranks // size  # type: ignore[no-any-return]
         if kind == HOST_GROUP:
             # A host that is gone since a restart gives a rank that is gone.
             return self.hosts.leaders[index] if index < len(self.hosts) else self.ranks
@@ -116,9 +118,7 @@ class Placement:
                     self._homes.clear()
                 rank = self._homes[number, index] = self._home(collection, index)
             return rank
-        if kind == SINGLE:
-            return self.rank_of_id(number)
-        return index * self.ranks // size  # type: ignore[no-any-return]
+        return self.rank_of_id(number)
 
     def rank_of_id(self, number: int) -> int:
         """A rank's ids step by the rank count, so its single chares can go round the ranks."""

@@ -5,6 +5,7 @@ A small array is copied if it stays on its rank, and otherwise becomes a msgpack
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import msgpack
@@ -58,9 +59,20 @@ def plain_copies(values: tuple[Any, ...], is_leaving: bool) -> tuple[Any, ...] |
     return tuple(copies)
 
 
+def copies_of(values: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    """Yields copies of plain values without end, each for one receiver on this rank."""
+    places = [place for place, value in enumerate(values) if type(value) is _ndarray]
+    copies = list(values)
+    while True:
+        for place in places:
+            copies[place] = values[place].copy()
+        yield tuple(copies)
+
+
 def pack_array(array: NDArray[Any]) -> object:
-    """Packs an array that was copied for this rank, and must now follow its receiver to another."""
-    return msgpack.ExtType(SMALL_ARRAY, _header(array.dtype, array.shape) + array.tobytes())
+    """Packs an array that was copied as if for this rank, and must go to another after all."""
+    header = _headers.get((array.dtype, array.shape)) or _header(array.dtype, array.shape)
+    return _new_tuple(_ExtType, (SMALL_ARRAY, header + array.tobytes()))
 
 
 def unpack_array(data: bytes) -> NDArray[Any]:

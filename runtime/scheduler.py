@@ -16,7 +16,6 @@ from chares.runtime.deferred_calls import DeferredCalls
 from chares.runtime.errors import destroyed_error
 from chares.runtime.failures import Failure
 from chares.runtime.futures import CallTarget, CoroutineTask, Future, gather_into
-from chares.runtime.keys import Index
 from chares.runtime.marshalling import Arguments, PendingArguments, pack_arguments
 from chares.runtime.method_runner import MethodRunner
 from chares.runtime.multicast import Multicast
@@ -85,7 +84,7 @@ class Scheduler:
         )
         self.sync_points = SyncPoints(self)
         self.runner = MethodRunner(self.aggregator, self.queue, self.sync_points, trace)
-        self.traffic = TrafficMeter(self.rank)
+        self.traffic = TrafficMeter(self.rank, self.ranks)
         self.replies = PendingReplies(self.rank, self.ranks, self.traffic, on_fatal)
         self.results = ResultSender(self)
         self.creation = Creation(self)
@@ -106,7 +105,6 @@ class Scheduler:
         self.halted = False
         self.on_fatal = on_fatal
         self.polled_at = 0.0
-        self._calls_until_sample = 1 if self.ranks > 1 else 1 << 62  # One rank is never balanced.
         self._handlers: dict[int, Callable[[Record], None]] = {
             BROADCAST: self._on_broadcast,
             SPARSE_BROADCAST: self.multicast.on_sparse_broadcast,
@@ -138,18 +136,22 @@ class Scheduler:
         number = collection[0]
         rank = self.placement.rank_of(collection, index)
         arguments: Arguments = args
-        if kwargs is None or not (args or kwargs):
-            pass
-        elif len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
-            arguments = args[0]
-        elif kwargs or (arguments := plain_copies(args, rank != self.rank)) is None:
+        if kwargs:
             arguments = pack_arguments(target, args, kwargs, True)
+        elif kwargs is not None:
+            for argument in args:
+                if type(argument) not in ATOMS:
+                    plain = plain_copies(args, rank != self.rank)
+                    arguments = plain or pack_arguments(target, args, kwargs, True)
+                    break
+            else:
+                arguments = args[0] if len(args) == 1 else args
         if type(arguments) is PendingArguments:
             return self._send_in_turn(target, arguments, None, token, reducer, priority)
-        if self._calls_until_sample > 1:
-            self._calls_until_sample -= 1
-        else:
-            self.count_call(collection, index, arguments, token)
+        traffic = self.traffic
+        traffic.calls_until_sample -= 1
+        if not traffic.calls_until_sample:
+            traffic.sample(self.runner.chare, collection, index, arguments, token)
         if rank == self.rank:
             self.queue.append((CALL, number, index, method, arguments, token))
         elif rank < self.ranks:
@@ -162,16 +164,6 @@ class Scheduler:
 
     def note_call(self, target: CallTarget) -> None:
         """Does nothing, unless the job is traced."""
-
-    def count_call(
-        self, collection: ChareCollection, index: Index, arguments: Arguments, token: int | None
-    ) -> None:
-        self._calls_until_sample -= 1
-        if self._calls_until_sample < 1:
-            sender = self.runner.chare
-            self._calls_until_sample = self.traffic.sample(
-                sender, collection, index, arguments, token
-            )
 
     def post(self, rank: int | None, record: Record, priority: float) -> None:
         """Sends a record to one rank or, if that is None, to all."""
@@ -268,7 +260,7 @@ class Scheduler:
             self.deferred.add([target], arguments, token, leave)
             return
         if index is not None:
-            self.count_call(collection, index, arguments, token)
+            self.traffic.count(self.runner.chare, [(collection, index)], arguments, token)
         leave(method, arguments)
 
     # These make up the loop.
@@ -316,6 +308,7 @@ class Scheduler:
             elif kind == REPLY and type(record[2]) in ATOMS:
                 self.replies.arrive(record)
             elif kind == RESUME and self.held is None:
+                chare = None  # The coroutine may have waited for that chare to be freed.
                 if record[1] in runner.tasks:  # Otherwise the task was cancelled.
                     runner.advance(record[1])
             else:
@@ -328,10 +321,6 @@ class Scheduler:
             aggregator.flush()
         is_due = timers and timers[0][0] <= runner.now
         return not (queue or prioritized or self.halted or is_due)
-
-    def clear_traffic(self) -> None:
-        self.traffic.clear()
-        self._calls_until_sample = 1
 
     def hold(self) -> None:
         if self.held is None:

@@ -172,6 +172,7 @@ migration.family_loaders.append(
     lambda: _load(
         "classifier.pipeline",
         "custom.learner",
+        "linear.dense_lasso",
         "linear.lasso",
         "linear.one_class",
         "linear.owlqn",

@@ -91,7 +91,7 @@ class LoadBalancingService(Service):
                 self._unavoidable_until = began + _PLAN_SPACING * (clock() - began)
             if plan.moves and (force or gain > max(cost, noise)):
                 await self._migration.move_packed(tuple(plan.moves), vacated)
-                await self.call_all("clear")
+                await self.call_all("clear", _uses_traffic(balancer))
                 self._event_log.note(
                     "balance",
                     seconds=round(clock() - began, 6),
@@ -102,7 +102,7 @@ class LoadBalancingService(Service):
                 return len(plan.moves)
             await self._migration.call_all("drop_packed")
         if gain <= noise and before >= _SHORTEST_SAMPLE:
-            await self.call_all("clear")
+            await self.call_all("clear", _uses_traffic(balancer))
         return 0
 
     async def _plan_and_pack(self, balancer: Balancer) -> tuple[Plan, list[Address], float]:
@@ -124,7 +124,7 @@ class LoadBalancingService(Service):
     async def plan(self, balancer: Balancer, unmovable: list[str]) -> Plan:
         if self.scheduler.ranks > MOST_CENTRAL_RANKS and balancer in (partition, refine):
             return await self._plan_in_groups(balancer is partition, unmovable)
-        answers = await self.ask(None, "measure", unmovable, balancer not in (greedy, refine))
+        answers = await self.ask(None, "measure", unmovable, _uses_traffic(balancer))
         addresses, loads = combined([Measurement(*each) for each in answers], self._hosts())
         ranks = _checked(balancer, loads)
         local_before, local_after = (
@@ -245,10 +245,16 @@ class LoadBalancingService(Service):
         sizes = np.array(list(sent.values()), np.float64)
         return tuple(addresses), np.array(seconds), fixed, *self._speed, names, edges, sizes
 
-    def clear(self) -> None:
-        self.scheduler.clear_traffic()
+    def clear(self, with_traffic: bool) -> None:
+        """Traffic is cheap to measure once its pattern is known, so it is kept until used."""
+        if with_traffic:
+            self.scheduler.traffic.clear()
         for chare in self.scheduler.chare_table.live_chares():
             chare._chares_load = 0.0
+
+
+def _uses_traffic(balancer: Balancer) -> bool:
+    return balancer not in (greedy, refine)
 
 
 def _leaders_of(groups: Longs) -> list[int]:

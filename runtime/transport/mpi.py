@@ -16,7 +16,7 @@ import mpi4py
 import msgpack
 import numpy as np
 
-from chares.runtime.buffers import Buffer, allocate, drop_spares
+from chares.runtime.buffers import AddressedBuffer, Buffer, drop_spares, memory_for
 from chares.runtime.errors import InputError
 from chares.runtime.protocols.tree import Hosts
 from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, shm_settings
@@ -31,7 +31,7 @@ except (ImportError, RuntimeError) as error:
     raise InputError(f"{' '.join(str(error).split())}; check --mpi and MPI4PY_LIBMPI") from None
 
 _WHOLE, _ANNOUNCED = range(2)
-_MOST_PARTS = 500  # The sizes of this many parts fit in one announcement.
+_MOST_PARTS = 400  # The sizes and handles of this many parts fit in one announcement.
 _PIECE_BYTES = 1 << 30  # Open MPI refuses a message over 2 GiB.
 _MOST_PENDING = 1024  # Open MPI stalls with very many sends pending.
 # A yield costs as much as several tests, and delays any message that arrives during it.
@@ -94,12 +94,12 @@ class MpiTransport(RealTransport):
             size = len(envelope)
         else:
             parts = [np.frombuffer(envelope, np.uint8), *buffers]
-            sizes = [len(part) for part in parts]
+            sizes = [(len(x), x.handle if type(x) is AddressedBuffer else None) for x in parts]
             for start in range(0, len(parts), _MOST_PARTS):
                 notice = msgpack.packb([len(parts), sizes[start : start + _MOST_PARTS]])
                 self.pending.append(self._small.Isend(notice, destination, _ANNOUNCED))
             self.pending += [self._large.Isend(piece, destination) for piece in _pieces(parts)]
-            size = sum(sizes)
+            size = sum(map(len, parts))
         # This leaves time for a receiver that is listening. One that is busy must not hold us up.
         self._push_until = max(self._push_until, self.clock() + 0.002) + size / 2e8
         if len(self.pending) > _MOST_PENDING:
@@ -244,7 +244,7 @@ class MpiTransport(RealTransport):
         arrivals = self._arriving.setdefault(source, deque())
         if not arrivals or len(arrivals[-1].parts) == arrivals[-1].count:
             arrivals.append(_IncomingFrame(count, []))
-        parts = [allocate(size) for size in sizes]
+        parts = [memory_for(size, handle) for size, handle in sizes]
         arrivals[-1].parts += parts
         arrivals[-1].requests += [self._large.Irecv(piece, source) for piece in _pieces(parts)]
 

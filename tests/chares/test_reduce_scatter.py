@@ -114,3 +114,31 @@ def test_no_rank_sends_more_than_twice_the_array(run_on):
         return await chares.create_group(Member).count_bytes()
 
     assert run_on(8, body) == [2 * 8 * (1 << 14) * 7 // 8] * 8
+
+
+def test_over_mpi_results_land_in_place_whatever_else_is_in_flight(shell, write):
+    program = """
+        import numpy as np
+        import chares
+
+        class Member(chares.Endpoint):
+            async def add(self):
+                values = [np.arange(size) * (self.index + 1.0) for size in (300_001, 1 << 20)]
+                for peer in chares.array_of(self.proxy):
+                    peer.hear.send(values[0])
+                calls = [chares.allreduce(self, chares.SUM, each) for each in values]
+                totals = await chares.gather(*calls)
+                return all(np.array_equal(each, np.arange(len(each)) * 15) for each in totals)
+
+            def hear(self, values):
+                assert np.array_equal(values, np.arange(len(values)) * values[1])
+
+        class Main(chares.Chare):
+            async def main(self):
+                members = chares.create_array(Member, 5)
+                print([await members.add.reduce(chares.ALL) for _ in range(3)])
+
+        chares.run(Main)
+    """
+    write(program, "app.py")
+    assert shell("chares -n 3 run app.py").stdout == "[True, True, True]\n"
