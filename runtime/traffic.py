@@ -16,7 +16,7 @@ from chares.runtime.placement import GROUPS, MAIN_ID, Address, ChareCollection
 Pair = tuple[Address, Address]  # It is a sender and a receiver.
 
 _CALL_BYTES = 64  # This stands for a call's envelope.
-# The stride doubles after this many samples, and this many more for each pair that is known.
+# The stride grows fourfold after this many samples, and this many more for each pair that is known.
 _SAMPLES, _SAMPLES_A_PAIR = 256, 4
 _LONGEST_STRIDE = 1024
 _MOST_PAIRS = 1 << 17
@@ -67,7 +67,7 @@ class TrafficMeter:
         self._samples += 1
         is_known = self._samples > _SAMPLES + _SAMPLES_A_PAIR * len(self.bytes)
         if is_known and self._stride < _LONGEST_STRIDE:
-            self._stride, self._samples = 2 * self._stride, 0
+            self._stride, self._samples = 4 * self._stride, 0
         # A fixed stride could fall into step with the program's own pattern.
         self.calls_until_sample = 1 + int(self._random.random() * (2 * self._stride - 1))
 
