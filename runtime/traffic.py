@@ -17,7 +17,7 @@ Pair = tuple[Address, Address]  # It is a sender and a receiver.
 
 _CALL_BYTES = 64  # This stands for a call's envelope.
 # The stride grows fourfold after this many samples, and this many more for each pair that is known.
-_SAMPLES, _SAMPLES_A_PAIR = 256, 4
+_SAMPLES, _SAMPLES_A_PAIR = 1024, 4
 _LONGEST_STRIDE = 1024
 _MOST_PAIRS = 1 << 17
 
