@@ -75,7 +75,7 @@ class PriorityQueue:
             if head[0] not in CALLS or head[1] < 0:  # The runtime's own work is never kept waiting.
                 return
             if self.heap[0][0][0] > 0:
-                if head[3] in FOLLOWING_METHODS and head[0] in (CALL, BROADCAST):
+                if head[3] in FOLLOWING_METHODS and head[0] != SECTION_CALL:
                     self._promote_calls_before(head)
                 return
         record = heapq.heappop(self.heap)[2]
@@ -104,6 +104,8 @@ class PriorityQueue:
 
         if None in self._counts:  # Their calls go back to the heap, and `head` is then seen again.
             self._queue.extendleft(reversed(self.remove(lambda each: each[0] in _MULTICASTS)))
+        elif kind == SPARSE_BROADCAST:
+            pass  # It is about to become a call on each element, and each of those is seen here.
         elif counts and (kind == BROADCAST or index in counts or None in counts):
             self._queue.extendleft(reversed(self.remove(comes_before)))
 

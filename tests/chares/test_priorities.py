@@ -111,3 +111,22 @@ def test_a_priority_is_a_finite_number(run_on, priority):
 
     with pytest.raises((TypeError, ValueError), match="a priority"):
         run_on(1, body)
+
+
+class Spinner(chares.Chare):
+    def spin(self, turns):
+        if turns:
+            self.proxy.spin.send(turns - 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_destroying_a_sparse_array_follows_a_broadcast_on_busy_ranks_with_no_element(run_on, seed):
+    async def body():
+        logs = chares.create_array(Log, None)
+        chares.insert(logs, 0)
+        chares.create_group(Spinner).spin.send(3000)
+        added = logs.add.options(priority=5)("last")
+        await chares.destroy(logs)
+        return await added
+
+    assert run_on(3, body, seed) == {0: "last"}
