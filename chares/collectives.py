@@ -18,6 +18,7 @@ from chares.runtime.allreduce_state import (
     ABSENT,
     CONTRIBUTION,
     OUTCOME,
+    RENUMBERED,
     AllreduceMessage,
     AllreduceParticipant,
     PeerRequest,
@@ -127,8 +128,13 @@ class _AllreduceCall:
                 error, self._call, self._state.recent_faults(self._communicator)
             )
             at = self._state.begin_round(self._communicator)
-            offer = self._offer(packed, contribution)
-            result, outcome = await self._run_round(at, offer, contribution)
+            offer = self._offer(packed, contribution, at)
+            ending = await self._run_round(at, offer, contribution)
+            self._state.messages.pop(at, None)
+            self._state.awaited.pop(at, None)
+            if ending is None:
+                continue
+            result, outcome = ending
             if result == MISMATCH:
                 self.split_dtype = None
             elif not protocol.must_join_again(outcome, self._call, contribution):
@@ -145,16 +151,19 @@ class _AllreduceCall:
             self._state.skip_failed_rounds(self._communicator)
         return outcome.error_for(self._call) or result
 
-    def _offer(self, packed: Any, contribution: Contribution) -> object:
+    def _offer(self, packed: Any, contribution: Contribution, at: RoundId) -> object:
         """Returns what this member brings to a round: its value, a copy, or a stand-in."""
         if self.split_dtype is not None:
             return StandIn(packed.data, self._position)
-        # The reducer may change the value, which a member that has failed may need again.
-        return self._packed(_copy_of(packed), copy=False) if contribution.faults else packed
+        # The reducer may change the value, which a member needs again if it joins another round.
+        if type(packed) is Payload and (contribution.faults or self._state.may_be_renumbered(at)):
+            return self._packed(_copy_of(packed), copy=False)
+        return packed
 
     async def _run_round(
         self, at: RoundId, packed: object, contribution: Contribution
-    ) -> tuple[object, RoundOutcome]:
+    ) -> tuple[object, RoundOutcome] | None:
+        """Returns the round's value and outcome, or None if it must start again."""
         children = []
         outcome = None
         size = len(self._members)
@@ -164,6 +173,8 @@ class _AllreduceCall:
             for position in range(first, min(first + (1 << level), size)):
                 message = (CONTRIBUTION, packed, contribution) if position < own else None
                 kind, value, contents = await self._exchange(position, at, message)
+                if kind == RENUMBERED:
+                    return None
                 if kind == ABSENT:
                     contribution = protocol.merge(contribution, Contribution(contents))
                     continue
@@ -182,7 +193,6 @@ class _AllreduceCall:
         packed = None if outcome.error else packed
         for position in reversed(children):
             self._send(position, at, (OUTCOME, packed, outcome))
-        self._state.messages.pop(at, None)
         return packed, outcome
 
     async def _combine_arrays(self, at: RoundId, own: Payload, tree: object) -> Failure | None:
@@ -208,6 +218,8 @@ class _AllreduceCall:
                 await self._scheduler.call(target, (at, request, message))
             except ReferenceError:
                 return ABSENT, None, None
+        if self._state.may_be_renumbered(at):
+            self._state.awaited[at] = position
         return await self._receive(position, at)  # type: ignore[no-any-return]
 
     def _send(self, position: int, at: RoundId, message: object) -> None:
@@ -262,7 +274,6 @@ def _communicator_of(among: Any, count: int) -> tuple[tuple[Proxy, ...], dict[Pr
     """
     members = tuple(among)
     addresses = (address_of(member, "allreduce") for member in members)
-    numbers = tuple(
-        (x.id, index if type(index) is int else hash_of(index)) for x, index in addresses
-    )
+    # Python's own hash would not tell some keys apart, such as -1 and -2.
+    numbers = tuple((x.id, hash_of(index) if x.kind == SPARSE else index) for x, index in addresses)
     return members, {member: at for at, member in enumerate(members)}, abs(hash(numbers))

@@ -21,16 +21,16 @@ from chares.runtime.collective_steps import (
 )
 from chares.runtime.failures import Failure
 from chares.runtime.futures import Future
-from chares.runtime.placement import ChareCollection
+from chares.runtime.placement import SPARSE, ChareCollection
 from chares.runtime.protocols.allreduce import FailedCall, MemberCall, likeliest
 
 # A round is identified by its communicator, and by how many rounds that has begun. The
 # messages that then combine large arrays have a tag as well.
 RoundId = tuple[int, ...]
 # A message holds its kind, a packed value, and a `Contribution`, a `RoundOutcome` or an absent
-# member's error.
+# member's error. A member sends `RENUMBERED` to itself, to start its round again.
 AllreduceMessage = tuple[int, Any, Any]
-CONTRIBUTION, OUTCOME, ABSENT = range(3)
+CONTRIBUTION, OUTCOME, ABSENT, RENUMBERED = range(4)
 
 _MOST_FAULTS = 1000
 
@@ -61,6 +61,8 @@ class AllreduceState:
         self.messages: dict[RoundId, dict[int, AllreduceMessage]] = {}
         # By communicator, this has the member's unfinished calls of `allreduce`, in order.
         self.turns: dict[int, list[Future]] = {}
+        # For each round that may be renumbered, this has the position of the peer last awaited.
+        self.awaited: dict[RoundId, int] = {}
         # These are the requests for rounds that the member has yet to begin.
         self._requests: dict[RoundId, list[PeerRequest]] = {}
         self._skipped: dict[RoundId, Failure] = {}
@@ -178,6 +180,21 @@ class AllreduceState:
             faults = [each for each in self.recent_faults(at[0]) if each.is_async]
             if faults and at == self._next_round(at[0]) and at[0] not in self.turns:
                 self._skip_round(at, likeliest(faults, requests[0].call).error)
+                return True
+        return False
+
+    def may_be_renumbered(self, at: RoundId) -> bool:
+        """A key that is inserted again counts its rounds from 1, though its peers have had more."""
+        return at[1] == 1 and self._member._chares_collection.kind == SPARSE
+
+    def catch_up_at_deadlock(self) -> bool:
+        """Moves a stuck first round on to the one that the peers are in. Returns whether it did."""
+        for at, position in self.awaited.items():
+            if later := [
+                number for communicator, number in self._requests if communicator == at[0]
+            ]:
+                vars(self._member)["_rounds"][at[0]] = min(later) - 1
+                self.put(at, position, (RENUMBERED, None, None))
                 return True
         return False
 

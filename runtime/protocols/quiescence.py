@@ -59,6 +59,7 @@ class Remedy(enum.IntEnum):
     FAIL_ALLREDUCES = 0
     DESTROY_ALLREDUCE_MEMBERS = 1
     FAIL_REDUCTIONS = 2
+    RENUMBER_ALLREDUCES = 3
 
 
 class Action(enum.Enum):

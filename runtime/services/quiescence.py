@@ -129,6 +129,10 @@ class QuiescenceService(Service):
             members = self.scheduler.chare_table.allreduce_states.values()
             released = [each.skip_round_at_deadlock() for each in members]
             return any(released)
+        if remedy == Remedy.RENUMBER_ALLREDUCES:
+            members = self.scheduler.chare_table.allreduce_states.values()
+            renumbered = [each.catch_up_at_deadlock() for each in members]
+            return any(renumbered)
         if remedy == Remedy.DESTROY_ALLREDUCE_MEMBERS:
             return self._destruction.stop_waiting_for_allreduces()
         return self.scheduler.reductions.report_stuck_failures()

@@ -226,3 +226,49 @@ def test_a_checkpoint_keeps_the_elements_and_an_empty_array(simulate, shell, run
     assert list(after) == [("box", key) for key in range(1, 12)]
     assert (before == after) == (ranks == 3)
     assert (empty, repr(kept)) == ({}, "<proxy to Box['box', 11]>")
+
+
+def add_in_place(left, right):
+    left += right
+    return left
+
+
+class Summand(chares.Endpoint):
+    async def total(self, among, size=1):
+        value = np.full(size, 10.0**self.index)
+        return (await chares.allreduce(self, add_in_place, value, among=among))[-1]
+
+    async def large_total(self, among):
+        value = np.full(1 << 17, 10.0**self.index)
+        return (await chares.allreduce(self, chares.SUM, value, among=among))[-1]
+
+
+def test_allreduces_among_keys_with_the_same_python_hash_are_kept_apart(run):
+    async def body():
+        summands = chares.create_array(Summand, None)
+        for key in (-2, -1, 0):
+            chares.insert(summands, key)
+        return [await part.total(part) for part in (summands[[-1, 0]], summands[[-2, 0]])]
+
+    assert run(body) == [[1.1, 1.1], [1.01, 1.01]]
+
+
+@pytest.mark.parametrize("rounds_before", [1, 2])
+@pytest.mark.parametrize("replaced", [[0], [4], [0, 1], [2, 3], [1, 2, 3, 4], [0, 1, 2, 3, 4]])
+@pytest.mark.parametrize("large", [False, True])
+def test_keys_that_are_inserted_again_rejoin_an_allreduce(run_on, large, replaced, rounds_before):
+    async def body():
+        summands = chares.create_array(Summand, None)
+        everyone = chares.section(chares.insert(summands, key) for key in range(5))
+
+        def totals():
+            return everyone.large_total(everyone) if large else everyone.total(everyone, 1000)
+
+        for _ in range(rounds_before):
+            await totals()
+        for key in replaced:
+            chares.destroy(summands[key])
+            chares.insert(summands, key)
+        return [await totals(), await totals()]
+
+    assert run_on(3, body, seed=len(replaced)) == [[11111] * 5] * 2
