@@ -27,7 +27,16 @@ def problem_of(frame: FrameType, method: object) -> str | None:
 
 
 @functools.lru_cache(256)
-def _problem_at(code: CodeType, line: int) -> str | None:
+def comes_before_work(code: CodeType, line: int) -> bool:
+    """Returns whether the `at_sync` on that line is first in its loop or its method."""
+    if (function := _source_of(code)) is None:
+        return False
+    path = _path_to(function.body, line)
+    loops = [at for at, (_, statement) in enumerate(path) if isinstance(statement, _LOOPS)]
+    return not (loops and all(_is_last(*step) for step in path[loops[0] + 1 :]))
+
+
+def _source_of(code: CodeType) -> ast.AsyncFunctionDef | None:
     try:
         lines, first_line = inspect.getsourcelines(code)
     except OSError:  # A notebook's ranks are sent code without its source.
@@ -35,7 +44,13 @@ def _problem_at(code: CodeType, line: int) -> str | None:
     indented = lines[0][:1].isspace()
     tree = ast.parse("if True:\n" * indented + "".join(lines))
     ast.increment_lineno(tree, first_line - 1 - indented)
-    function = next(x for x in ast.walk(tree) if isinstance(x, ast.AsyncFunctionDef))
+    return next(x for x in ast.walk(tree) if isinstance(x, ast.AsyncFunctionDef))
+
+
+@functools.lru_cache(256)
+def _problem_at(code: CodeType, line: int) -> str | None:
+    if (function := _source_of(code)) is None:
+        return None
     path = _path_to(function.body, line)
     loops = [statement for _, statement in path if isinstance(statement, _LOOPS)]
     if any(isinstance(each, ast.Try) and each.finalbody for _, each in path):

@@ -100,12 +100,15 @@ async def at_sync(
         )
     if not (every_seconds >= 0 and timeout >= 0):
         raise ValueError(f"at_sync cannot use {every_seconds=} and {timeout=}")
-    from chares.loop_check import problem_of
+    from chares.loop_check import comes_before_work, problem_of
 
     if problem := problem_of(frame, getattr(type(chare), task.method) if task.call else None):
         raise TypeError(
             f"{label(chare)}.{task.method} starts again after at_sync has moved it, so {problem}"
         )
+    was_past_sync, task.is_past_sync = task.is_past_sync, False
+    if was_past_sync and comes_before_work(frame.f_code, frame.f_lineno):
+        return  # This is the sync that has just ended. Another would leave it behind its peers.
     await here.sync_points.wait(SyncOptions(float(every_seconds), float(timeout)))
 
 

@@ -135,6 +135,7 @@ class CoroutineTask:
         "deliver",
         "has_caller",
         "is_allreduce",
+        "is_past_sync",
         "method",
         "on_sync",
         "token",
@@ -161,5 +162,6 @@ class CoroutineTask:
         self.waiting: Future | None = None
         self.call: Record = ()  # It stays empty in a coroutine that no call has started.
         self.on_sync: Callable[[], None] | None = None  # It runs when the task reaches `at_sync`.
+        self.is_past_sync = False  # Its method began at the end of a sync, and has met none since.
         # As under asyncio, it starts with a copy of its creator's context variables.
         self.context = copy_context()

@@ -75,6 +75,20 @@ def unpack_arguments(arguments: Arguments, shared: bool) -> tuple[Any, dict[str,
     return arguments if type(arguments) is tuple else (arguments,), {}
 
 
+def copy_of_arguments(arguments: Arguments) -> Arguments:
+    """Copies the arrays that a call's only receiver would take over."""
+    if type(arguments) is dict:
+        inner = arguments["arguments"]
+        if type(inner) is Payload and ("caller" in arguments or "again" in arguments):
+            return arguments  # Its receivers decode copies.
+        return arguments | {"arguments": copy_of_arguments(inner)}
+    if type(arguments) is Payload and arguments.buffers:
+        return Payload(arguments.data, [each.copy() for each in arguments.buffers])
+    if type(arguments) is tuple and np.ndarray in map(type, arguments):
+        return tuple([each.copy() if type(each) is np.ndarray else each for each in arguments])
+    return arguments
+
+
 def size_of_packed(packed: Any) -> int:
     """Estimates the bytes that a call's arguments or a result take in a message."""
     if type(packed) is dict:

@@ -13,6 +13,7 @@ from chares.runtime.marshalling import pack_result
 from chares.runtime.plain_values import plain_copies
 from chares.runtime.records import Record, callers_token
 from chares.runtime.reductions import Reduction
+from chares.runtime.sync_points import repeatable
 
 if TYPE_CHECKING:
     from chares.runtime.scheduler import Scheduler
@@ -56,9 +57,9 @@ class ResultSender:
     ) -> None:
         token = callers_token(call)
         task = CoroutineTask(coroutine, chare, call[3], deliver, token is not None, False, token)
-        task.call = call
-        if self._scheduler.sync_points.interrupted:
-            self._scheduler.sync_points.take_over(task)
+        task.call = repeatable(call, chare)
+        if (sync_points := self._scheduler.sync_points).interrupted or sync_points.saved:
+            sync_points.take_over(task)
         self._runner.add(task)
         self._runner.advance(task)
 

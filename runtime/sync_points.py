@@ -4,17 +4,20 @@ A coroutine cannot be sent or saved. So one that must move is closed, and the ca
 is made again on the new rank. That call first waits for the sync to end, as its coroutine did.
 """
 
+import functools
+import inspect
 import math
 import warnings
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chares.runtime.chare_base import ChareBase
+from chares.runtime.codec import ATOMS
 from chares.runtime.collective_steps import running_step
 from chares.runtime.failures import Failure
 from chares.runtime.futures import CoroutineTask, Future
 from chares.runtime.keys import Index
-from chares.runtime.marshalling import Arguments
+from chares.runtime.marshalling import Arguments, copy_of_arguments
 from chares.runtime.records import BROADCAST, CALL, Record
 
 if TYPE_CHECKING:
@@ -45,16 +48,41 @@ def is_at_sync(task: CoroutineTask) -> bool:
     return type(task.waiting) is SyncWait and not task.waiting.done
 
 
+def calls_at_sync(chare: ChareBase, method: str) -> bool:
+    """Returns whether a method's code mentions `at_sync`, under any name."""
+    cls: type = type(chare)
+    return _mentions_at_sync(cls, method)
+
+
+@functools.lru_cache(4096)
+def _mentions_at_sync(cls: type, name: str) -> bool:
+    method = inspect.unwrap(getattr(cls, name, len))
+    if not inspect.isfunction(method):
+        return False
+    names = method.__code__.co_names
+    functions = filter(inspect.isfunction, map(method.__globals__.get, names))
+    return "at_sync" in names or any(each.__name__ == "at_sync" for each in functions)
+
+
+def repeatable(call: Record, chare: ChareBase) -> Record:
+    """Returns a call that can be made again, even if its method changes the arguments in place."""
+    if call[0] != CALL or type(call[4]) in ATOMS or not calls_at_sync(chare, call[3]):
+        return call
+    return *call[:4], copy_of_arguments(call[4]), *call[5:]
+
+
 class SyncPoints:
     """One rank's waits at a sync point."""
 
     def __init__(self, scheduler: "Scheduler") -> None:
         self.on_wait: Callable[[float], None] = lambda timeout: None
         self.waits: list[SyncWait] = []
-        # By the chare's id and the method, this has the saved calls that have yet to start.
+        # By the chare's id and the method, this has the loops that started from a checkpoint.
         self.saved: dict[tuple[int, str], list[CoroutineTask]] = {}
         # After a restart, this has the collection's id and the method of each loop that was saved.
         self.interrupted: set[tuple[int, str]] = set()
+        # A new call waits on each of these, until the loop that it replaces syncs or ends.
+        self._replacements: dict[CoroutineTask, Future] = {}
         self._scheduler = scheduler
 
     def wait(self, options: SyncOptions) -> SyncWait:
@@ -64,6 +92,7 @@ class SyncPoints:
         self.on_wait(options.timeout)
         if task.on_sync is not None:
             task.on_sync()
+        self._wake_replacement(task)
         return self.waits[-1]
 
     def release(self, failure: Failure | None) -> None:
@@ -100,25 +129,41 @@ class SyncPoints:
             self.saved.setdefault(key, []).append(task)
         try:
             await self.wait(SyncOptions())
+            task.is_past_sync = True
+            return await call()
         finally:
+            self._wake_replacement(task)
             if task in self.saved.get(key, ()):
                 self.saved[key].remove(task)
                 if not self.saved[key]:
                     del self.saved[key]
-        return await call()
 
     def take_over(self, task: CoroutineTask) -> None:
         """Has a new call of an interrupted loop replace the saved one, and start with its peers."""
         number, method, arguments = task.call[1], task.method, task.call[4]
-        if (number, method) not in self.interrupted or _is_entered_again(arguments):
-            return
-        for earlier in self.saved.get((id(task.chare), method), [])[:1]:
-            self._scheduler.runner.cancel(earlier)
-        task.coroutine = self._after_sync(task.coroutine)
+        saved = self.saved.get((id(task.chare), method), ())
+        earlier = next((each for each in saved if each not in self._replacements), None)
+        if (earlier or (number, method) in self.interrupted) and not _is_entered_again(arguments):
+            task.coroutine = self._after_sync(task, task.coroutine, earlier)
 
-    async def _after_sync(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+    def _wake_replacement(self, task: CoroutineTask) -> None:
+        if woken := self._replacements.pop(task, None):
+            woken.finish()
+
+    async def _after_sync(
+        self,
+        task: CoroutineTask,
+        coroutine: Coroutine[Any, Any, Any],
+        earlier: CoroutineTask | None,
+    ) -> Any:
+        runner = self._scheduler.runner
         try:
+            if earlier is not None and not is_at_sync(earlier):  # It must finish its step.
+                await self._replacements.setdefault(earlier, Future("the loop that it replaces"))
+            if earlier in runner.tasks:
+                runner.cancel(earlier)
             await self.wait(SyncOptions())
+            task.is_past_sync = True
         except BaseException:
             # Python would warn that a method which is closed before it starts was never awaited.
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

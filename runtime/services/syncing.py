@@ -4,7 +4,6 @@ No rank knows how many chares will reach `at_sync`, since elements come and go, 
 sync point ends when the job is quiet, as no other chare can reach it then.
 """
 
-import inspect
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +19,7 @@ from chares.runtime.services.diagnostics import DiagnosticsService, describe_wai
 from chares.runtime.services.load_balancing import LoadBalancingService
 from chares.runtime.services.pause import while_paused
 from chares.runtime.services.quiescence import QuiescenceService
-from chares.runtime.sync_points import is_at_sync
+from chares.runtime.sync_points import calls_at_sync, is_at_sync
 
 if TYPE_CHECKING:
     from chares.runtime.job.coordinator import Coordinator
@@ -165,9 +164,7 @@ class SyncService(Service):
 
 
 def _uses_at_sync(task: CoroutineTask) -> bool:
-    method = inspect.unwrap(getattr(type(task.chare), task.method, len))
-    names = method.__code__.co_names if inspect.isfunction(method) and task.call else ()
-    return is_at_sync(task) or "at_sync" in names
+    return is_at_sync(task) or (bool(task.call) and calls_at_sync(task.chare, task.method))
 
 
 def _is_main(task: CoroutineTask) -> bool:

@@ -2,6 +2,7 @@ import functools
 import math
 import threading
 
+import numpy as np
 import pytest
 
 import chares
@@ -103,6 +104,113 @@ def test_a_loop_goes_on_after_a_restart_however_it_was_started(simulate, how):
     with pytest.raises(CrashError):
         simulate(Starter, how, ranks=1)
     assert simulate(Starter, how, ranks=4) == [[0, 0, 0, rank, rank] for rank in range(4)]
+
+
+steps_taken = []
+
+
+class Mover(chares.Chare):
+    def __init__(self):
+        self.step, self.seen = 0, []
+
+    def take_step(self):
+        if self.step in crash_at:
+            crash_at.clear()
+            raise CrashError
+        self.step += 1
+        steps_taken.append(self.step)
+        if self.index == 0 and self.step in (1, 3):
+            chares.migrate(self.proxy, (chares.rank() + 1) % chares.rank_count())
+
+    async def scale(self, weights):
+        weights *= 2
+        while self.step < 5:
+            self.seen.append(float(weights[0]))
+            self.take_step()
+            await chares.at_sync(self, every_seconds=0)
+
+    async def sync_first(self):
+        while self.step < 6:
+            await chares.at_sync(self, every_seconds=0)
+            self.take_step()
+
+    async def sync_last(self):
+        while self.step < 6:
+            self.take_step()
+            await chares.at_sync(self, every_seconds=0)
+
+    async def slowly(self):
+        while self.step < 8:
+            step = self.step
+            await chares.sleep(0.5)
+            self.seen.append(step)
+            self.take_step()
+            await chares.at_sync(self, every_seconds=0)
+
+    def read(self):
+        return self.seen
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_loop_starts_again_with_the_arrays_that_were_sent(simulate, size, crashes):
+    class Main(chares.Chare):
+        def __init__(self):
+            self.mover = chares.create(Mover)
+            self.mover.scale.send(np.ones(size))
+
+        async def main(self):
+            await chares.sleep(100)
+            return await self.mover.read()
+
+    if crashes:
+        crash_at.add(4)
+        with pytest.raises(CrashError):
+            simulate(Main)
+    assert simulate(Main) == [2.0] * 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loop_that_syncs_first_keeps_in_step_with_its_peers_when_it_moves(run_on, seed):
+    steps_taken.clear()
+    run_on(3, lambda: chares.create_array(Mover, 2).sync_first(), seed)
+    assert steps_taken == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6]
+
+
+def test_loops_that_sync_first_and_last_keep_their_order_through_a_restart(simulate):
+    class Main(chares.Chare):
+        def __init__(self):
+            self.movers = chares.create_array(Mover, 3)
+
+        async def main(self):
+            await chares.gather(self.movers[1].sync_first(), self.movers[2].sync_last())
+
+    crash_at.add(3)
+    with pytest.raises(CrashError):
+        simulate(Main, ranks=1)
+    steps_taken.clear()
+    simulate(Main, ranks=1)
+    # The loop that syncs last stays one step ahead, and never two.
+    assert [sorted(steps_taken[at : at + 2]) for at in (0, 2, 4)] == [[3, 4], [4, 5], [5, 6]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("delay", [0.2, 1.2, 30])
+def test_a_call_that_main_makes_late_still_replaces_the_saved_loop(simulate, delay, seed):
+    class Main(chares.Chare):
+        def __init__(self):
+            self.movers = chares.create_array(Mover, 2)
+
+        async def main(self):
+            await chares.sleep(delay)
+            self.movers.slowly.send()
+            await chares.sleep(100)
+            return await self.movers.read()
+
+    crash_at.add(2)
+    with pytest.raises(CrashError):
+        simulate(Main, seed=seed)
+    assert simulate(Main, ranks=2, seed=seed) == [list(range(8))] * 2
 
 
 def test_a_state_that_cannot_be_saved_is_an_error_at_the_first_sync(run):
