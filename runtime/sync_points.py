@@ -102,6 +102,11 @@ class SyncPoints:
             if not each.done:
                 each.finish(failure=failure)
 
+    def forget_closed(self) -> None:
+        """Drops the waits of loops that have been cancelled, destroyed or moved."""
+        live = {task.waiting for task in self._scheduler.runner.tasks if is_at_sync(task)}
+        self.waits = [each for each in self.waits if each in live]
+
     def as_call(self, task: CoroutineTask) -> Record:
         """Returns the call that would enter a waiting coroutine's method again."""
         kind, number, _, method, arguments, token, *reducer = task.call

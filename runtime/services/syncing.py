@@ -107,9 +107,9 @@ class SyncService(Service):
     def call_off(self) -> None:
         """Ends a sync that found no loop waiting. One that has arrived since starts another."""
         self._has_announced, self._waits = False, {}
+        self.scheduler.sync_points.forget_closed()
         for each in self.scheduler.sync_points.waits:
-            if not each.done:
-                self.announce(each.options.timeout)
+            self.announce(each.options.timeout)
 
     def _is_asleep(self, task: CoroutineTask) -> bool:
         if task.waiting is None or task.waiting.done:

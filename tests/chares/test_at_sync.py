@@ -213,6 +213,24 @@ def test_a_call_that_main_makes_late_still_replaces_the_saved_loop(simulate, del
     assert simulate(Main, ranks=2, seed=seed) == [list(range(8))] * 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("ending", ["destroyed", "moved and cancelled"])
+def test_the_job_goes_quiet_after_its_last_loop_is_closed_at_a_sync(run_on, ending, seed):
+    async def body():
+        looper = chares.create_on(0, Looper, math.inf)
+        if ending == "destroyed":
+            looper.run.send(10**9)
+            await chares.destroy(looper)
+        else:
+            running = looper.run(10**9)
+            await chares.migrate(looper, 1)
+            running.cancel()
+        await chares.quiescence(timeout=5)
+        return "quiet"
+
+    assert run_on(2, body, seed) == "quiet"
+
+
 def test_a_state_that_cannot_be_saved_is_an_error_at_the_first_sync(run):
     async def body():
         looper = chares.create(Looper, 3600)
