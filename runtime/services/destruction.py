@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 
 from chares.runtime.allreduce_state import AllreduceParticipant, allreduce_state_of
-from chares.runtime.chare_base import ChareBase, label
+from chares.runtime.chare_base import DESTROY, ChareBase, label
 from chares.runtime.futures import CoroutineTask, Future
 from chares.runtime.placement import SINGLE, ChareCollection
 from chares.runtime.scheduler import Scheduler
@@ -123,7 +123,7 @@ class DestructionService(Service):
             runner.cancel(task)
         except Exception as error:
             self.scheduler.on_fatal(runner.failure(error, task.chare, task.method))
-        if not task.has_caller:
+        if not task.has_caller or task.method == DESTROY:  # A second destroy has had its effect.
             task.deliver(None)
             return
         cut_short = ReferenceError(

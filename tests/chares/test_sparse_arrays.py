@@ -272,3 +272,13 @@ def test_keys_that_are_inserted_again_rejoin_an_allreduce(run_on, large, replace
         return [await totals(), await totals()]
 
     assert run_on(3, body, seed=len(replaced)) == [[11111] * 5] * 2
+
+
+@pytest.mark.parametrize("shape", [None, 1])
+def test_an_array_can_be_destroyed_while_an_elements_destruction_waits(run, shape):
+    async def body():
+        boxes = chares.create_array(Box, shape)
+        box = boxes[0] if shape else chares.insert(boxes, 0)
+        return await chares.gather(box.linger(), chares.destroy(box), chares.destroy(boxes))
+
+    assert run(body) == [None, None, None]
