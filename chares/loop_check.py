@@ -36,7 +36,9 @@ def comes_before_work(code: CodeType, line: int) -> bool:
     return not (loops and all(_is_last(*step) for step in path[loops[0] + 1 :]))
 
 
+@functools.lru_cache(256)
 def _source_of(code: CodeType) -> ast.AsyncFunctionDef | None:
+    """Parses a method once, since its file may be edited while the job runs."""
     try:
         lines, first_line = inspect.getsourcelines(code)
     except OSError:  # A notebook's ranks are sent code without its source.
