@@ -191,7 +191,7 @@ def test_loops_that_sync_first_and_last_keep_their_order_through_a_restart(simul
     steps_taken.clear()
     simulate(Main, ranks=1)
     # The loop that syncs last stays one step ahead, and never two.
-    assert [sorted(steps_taken[at : at + 2]) for at in (0, 2, 4)] == [[3, 4], [4, 5], [5, 6]]
+    assert steps_taken == [3, 4, 4, 5, 5, 6, 6]
 
 
 @pytest.mark.parametrize("seed", range(3))
