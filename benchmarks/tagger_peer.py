@@ -1,6 +1,7 @@
-"""python-crfsuite's averaged perceptron, on the features of the examples and of `chares tag`.
+"""python-crfsuite's perceptron and L-BFGS, on the features of the examples and of `chares tag`.
 
-As a program, it trains: tagger_peer.py TASK TRAINING_FILE MODEL. It imports nothing of chares.
+As a program, it trains: tagger_peer.py TASK TRAINING_FILE MODEL [C1 C2 ITERATIONS].
+It imports nothing of chares.
 """
 
 import functools
@@ -13,7 +14,13 @@ import pycrfsuite
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 KINDS = str.maketrans(LETTERS + LETTERS.upper() + "0123456789", "x" * 26 + "X" * 26 + "0" * 10)
 REPEATS = re.compile(r"(.)(?=\1)")
-LABELS = {"pos": 1, "chunk": 2, "entity": 3, "command": 2}  # Each task learns this column.
+LABELS = {
+    "pos": 1,
+    "chunk": 2,
+    "entity": 3,
+    "command": 2,
+    "words": 1,
+}  # Each task learns this column.
 
 
 def sentences_in(path: str) -> list[list[list[str]]]:
@@ -85,20 +92,28 @@ def chunking(sentence: list[list[str]]) -> list[list[str]]:
     ]
 
 
-def as_the_command(sentence: list[list[str]]) -> list[list[str]]:
-    t, s = padded([x[1] for x in sentence]), padded([any_shape(x[0]) for x in sentence])
+def from_words(sentence: list[list[str]]) -> list[list[str]]:
+    s = padded([any_shape(x[0]) for x in sentence])
     return [
-        [*own, *tags_around(t, i), f"hhh={s[i - 1]} {s[i]} {s[i + 1]}"]
+        [*own, f"hhh={s[i - 1]} {s[i]} {s[i + 1]}"]
         for i, own in enumerate(spelling(sentence, any_shape, 4), 2)
     ]
 
 
-FEATURES = {"pos": spelling, "chunk": chunking, "entity": spelling, "command": as_the_command}
+def as_the_command(sentence: list[list[str]]) -> list[list[str]]:
+    t = padded([x[1] for x in sentence])
+    return [[*own, *tags_around(t, i)] for i, own in enumerate(from_words(sentence), 2)]
 
 
-def train(task: str, data: str, model: str) -> None:
-    trainer = pycrfsuite.Trainer("ap", verbose=False)
-    trainer.set_params({"max_iterations": 10, "epsilon": 0, "feature.possible_transitions": True})
+FEATURES = {"pos": spelling, "chunk": chunking, "entity": spelling}
+FEATURES |= {"command": as_the_command, "words": from_words}
+
+
+def train(task: str, data: str, model: str, *lbfgs: str) -> None:
+    trainer = pycrfsuite.Trainer("lbfgs" if lbfgs else "ap", verbose=False)
+    settings = dict(zip(("c1", "c2", "max_iterations"), lbfgs, strict=False))
+    trainer.set_params(settings or {"max_iterations": 10, "epsilon": 0})
+    trainer.set_params({"feature.possible_transitions": True})
     for sentence in sentences_in(data):
         trainer.append(FEATURES[task](sentence), [token[LABELS[task]] for token in sentence])
     trainer.train(model)

@@ -69,6 +69,7 @@ from .strategies.merge_weights import Average as Average, CoCoA as CoCoA
 from .strategies.nodes import Nodes as Nodes
 from .strategies.sis_sgd import SisSGD as SisSGD
 from .strategies.sum_gradients import Sum as Sum
+from .tagging.crf import CRF as CRF
 from .tagging.decoding import (
     InfeasibleError as InfeasibleError,
     beam as beam,
@@ -76,6 +77,13 @@ from .tagging.decoding import (
 )
 from .tagging.features import history as history, offset as offset, window as window
 from .tagging.gazetteer import gazetteer as gazetteer
+from .tagging.spelling import (
+    word_case as word_case,
+    word_lower as word_lower,
+    word_prefix as word_prefix,
+    word_shape as word_shape,
+    word_suffix as word_suffix,
+)
 from .tree.learner import LabelTree as LabelTree
 from .vision import Vision as Vision
 from .vision.feature import pixels as pixels

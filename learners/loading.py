@@ -49,7 +49,11 @@ _MODELS = {
 _CLASSIFIERS = "linear model", "sparse linear model", "label tree", "tagger", "custom model"
 _FEATURES: dict[str, Callable[..., Feature]] = {
     "column": Column,
-    "function": lambda is_real, inner, of, over: Function(inner, bool(is_real), of, over),
+    "function": lambda is_real, inner, of, over: (
+        _ours("tagging.spelling:WordFeature")(inner, of)
+        if isinstance(inner, str)
+        else Function(inner, bool(is_real), of, over)
+    ),
     "indices": lambda: INDICES,
     "&": Conjunction,
     "ngrams": ngrams,
@@ -167,7 +171,7 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
         )
     given, held = stored.field(DECLARATION, dict), stored.held("upstream")
     below: dict[int, Upstream] = {}
-    gazetteers: dict[str, Feature] = {}  # Each is a held model too, and so must be made only once.
+    made: dict[int, Feature] = {}
 
     def build(tree: Json, owner: str = "") -> Any:
         if not isinstance(tree, dict):
@@ -178,8 +182,8 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
                 below[number] = make(held[number], owner)
             return below[number]
         feature = _FEATURES[tree["kind"]](*(build(x, tree["name"]) for x in tree["arguments"]))
-        if tree["kind"] == "gazetteer":
-            feature = gazetteers.setdefault(repr(tree), feature)
+        if "number" in tree:
+            feature = made.setdefault(tree["number"], feature)
         if feature.name != tree["name"]:
             feature.name = str(tree["name"])
         return feature
@@ -190,7 +194,7 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
             label = multilabel(label)
         recipe = ClassifierRecipe(
             label=label,
-            features={name: build(tree) for name, tree in given["features"].items()},
+            features={name: build(given["features"][name]) for name in given["order"]},
             data=_source(given["data"]),
             learner=_Trained(given["task"]),
             neighbours=[_ours("tagging.decoding:valid_bio")] if given["valid_bio"] else [],
@@ -199,7 +203,7 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
     except (LookupError, TypeError, AttributeError, RecursionError):
         raise model_file.damaged(stored.path, "its declaration cannot be read") from None
     stored.check((stored.kind == "tagger") == recipe.is_tagger, DECLARATION)
-    if data and given["data"]["reader"] not in ("conll", "libsvm", "images"):
+    if data and given["data"]["reader"] not in ("conll", "spans", "libsvm", "images"):
         recipe = replace(recipe, data=_rows_at(data, recipe))
     return LoadedClassifier(recipe, name, {})
 
@@ -209,6 +213,8 @@ def _source(given: dict[str, Json]) -> Source:
     reader, columns = given["reader"], list(map(str, given["columns"])) or None
     if reader in ("table", "conll"):
         return (read.table if reader == "table" else read.conll)("-", columns)
+    if reader == "spans":
+        return replace(read.spans("-"), columns=tuple(columns or ()))  # type: ignore[type-var]
     plain = {x: getattr(read, x) for x in ("jsonl", "libsvm", "folders", "fasttext", "images")}
     source: Source = plain[reader]("-")
     return source

@@ -243,6 +243,29 @@ def sentences(
     return AsSentences(data if isinstance(data, Source) else iterable(data), names)
 
 
+def spans(
+    data: str | os.PathLike[str] | Iterable[object],
+    *,
+    tokeniser: Callable[[str], Iterable[Any]] | None = None,
+    encoding: str | None = None,
+    errors: str | None = None,
+) -> Source:
+    """Reads raw texts with labelled spans of characters, from JSON Lines or from an iterable.
+
+    It gives sentences whose tokens have the columns `form` and `label`. A `tokeniser` takes a text,
+    and returns its sentences as lists of tokens.
+    """
+    from chares.learners.data.annotated import AnnotatedText
+
+    if tokeniser is not None and not callable(tokeniser):
+        raise TypeError(f"tokeniser= takes a function of one text, not {tokeniser!r}")
+    if isinstance(data, str | os.PathLike):
+        return AnnotatedText(
+            jsonl(data, encoding=encoding, errors=errors), ("form", "label"), tokeniser=tokeniser
+        )
+    return AnnotatedText(iterable(data), ("form", "label"), tokeniser=tokeniser)
+
+
 def text(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Text:

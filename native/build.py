@@ -18,6 +18,7 @@ def declarations(name: str) -> str:
 builder = FFI()
 builder.cdef(declarations("kernels.h"))
 builder.cdef('extern "Python" void classify_character(int32_t code_point);')
+builder.cdef('extern "Python" void describe_letter(int32_t code_point);')
 builder.set_source(
     "chares.native._kernels",
     '#include "kernels.h"',

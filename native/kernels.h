@@ -20,6 +20,7 @@ typedef struct {
 #include "linear/api.h"
 #include "linear/solvers.h"
 #include "online/api.h"
+#include "crf/api.h"
 #include "tree/api.h"
 #include "embedding/api.h"
 #include "language/api.h"
@@ -37,6 +38,7 @@ typedef struct {
     const VisionKernels *vision;
     const LeabraKernels *leabra;
     const TreeKernels *tree;
+    const CrfKernels *crf;
 } Kernels;
 
 /* Each returns NULL if this processor cannot run its instruction set. */

@@ -86,7 +86,9 @@ class UserFeature:
         if function.over is None:
             return list(map(function.result, tokens))
         whole = list(map(Column(function.of), tokens)) if function.of else tokens
-        return list(function.function(whole if function.over == "sentence" else [whole]))
+        return list(
+            next(function.apply_to_wholes([whole if function.over == "sentence" else [whole]]))
+        )
 
     def _digest(self, found: list[FeatureValues]) -> str:
         lists = [names for names, _ in found]

@@ -25,7 +25,10 @@ from chares.native.arrays import Doubles
 if TYPE_CHECKING:
     from chares.learners.classifier.mistakes import Mistake
     from chares.learners.classifier.predictor import Predictor
+    from chares.learners.classifier.sentence_tagger import SentenceTagger
     from chares.learners.classifier.shrinking import SizeReport
+    from chares.learners.classifier.spans import TaggedSpan
+    from chares.learners.data.tokeniser import Tokeniser
 
 
 class Classifier(Part["Predictor", ClassifierReport]):
@@ -66,21 +69,47 @@ class Classifier(Part["Predictor", ClassifierReport]):
         found = [dict(zip(predictor.labels, row, strict=True)) for row in rows]
         return found if self.recipe.is_tagger else found[0]
 
-    def probabilities(self, example: Example) -> dict[Label, float]:
-        """Returns each label's probability for one example."""
+    def probabilities(self, example: Example) -> Any:
+        """Returns a dict of each label's probability for one example. For a sentence, a CRF returns
+        one for each token."""
         return self.predict_probabilities([example])[0]
 
-    def predict_probabilities(self, examples: Iterable[Example]) -> list[dict[Label, float]]:
+    def predict_probabilities(self, examples: Iterable[Example]) -> list[Any]:
         """Returns `probabilities` for each example of an iterable, or each row of a table."""
         if isinstance(examples, str | Mapping):
             raise TypeError(f"this takes many examples; for one, call {self.name}.probabilities")
-        labels, rows = self.trained().labels, self._probabilities(examples).tolist()
-        return [dict(zip(labels, row, strict=True)) for row in rows]
+        predictor = self.trained()
+        sentences = predictor.sentences(examples) if self.recipe.is_tagger else None
+        table = (
+            self._probabilities(examples)
+            if sentences is None
+            else self._field().marginals(sentences)
+        )
+        rows = [dict(zip(predictor.labels, row, strict=True)) for row in table.tolist()]
+        return rows if sentences is None else sentences.cut(rows)
 
-    def top(self, example: Example, k: int = 5) -> list[tuple[Label, float]]:
-        """Returns the `k` likeliest labels of one example, each with its probability."""
+    def top(self, example: Example, k: int = 5) -> list[tuple[Any, float]]:
+        """Returns the `k` likeliest labels of one example, or a CRF's likeliest lists of tags for a
+        sentence, each with its probability."""
+        most = whole_number("k", k, 1, 2**63 - 1)
+        if self.recipe.is_tagger:
+            return self._field().best_sequences(self.trained().sentences([example]), most)
         self._with_probabilities()
-        return self.trained().top(example, whole_number("k", k, 1, 2**63 - 1))
+        return self.trained().top(example, most)
+
+    def spans(self, text: str, *, tokeniser: "Tokeniser | None" = None) -> "list[TaggedSpan]":
+        """Splits raw text into sentences and tokens, and returns the spans that a tagger finds.
+
+        A `tokeniser` takes the place of the training data's, or of the built-in one.
+        """
+        from chares.learners.classifier.spans import own_tokeniser, spans_in
+
+        if not self.recipe.is_tagger:
+            raise TypeError(f"{self.name} is not a tagger, so it finds no spans")
+        if not isinstance(text, str):
+            raise TypeError(f"spans takes one text, as a string, not {text!r:.40}")
+        tokeniser = tokeniser or own_tokeniser(self.recipe.data)
+        return spans_in(self.trained(), [text], tokeniser, lambda _: "the text")[0]
 
     def explain(
         self, example: Example, count: int | None = 10, *, label: Label | None = None
@@ -161,6 +190,11 @@ class Classifier(Part["Predictor", ClassifierReport]):
     def _probabilities(self, examples: Iterable[Example]) -> Doubles:
         model, predictor = self._with_probabilities(), self.trained()
         return model.probabilities(predictor.scores(predictor.examples_in(examples)))
+
+    def _field(self) -> "SentenceTagger":
+        if not (tagger := self.trained().tagger).model.is_random_field:
+            raise TypeError(f"{self.name} gives no probabilities; train it with learner=CRF()")
+        return tagger
 
     def _with_probabilities(self) -> Scorer:
         if not (isinstance(model := self.trained().model, Scorer) and model.has_probabilities):

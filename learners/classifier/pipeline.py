@@ -37,7 +37,7 @@ from chares.learners.engine.report import CrossValidation, ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.fingerprints.digests import digest
-from chares.learners.linear.learner import ADVICE, shortfall
+from chares.learners.linear.learner import advice_for, shortfall
 from chares.learners.linear.model import KIND as LINEAR_MODEL
 from chares.learners.metrics.scoring import PartialScore, supervised_scores_from_json
 from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy
@@ -329,10 +329,10 @@ class ClassifierPipeline(ClassifierStages):
     def _convergence_warnings(
         self, training: TrainingSummary, cv: CrossValidation | None
     ) -> list[str]:
-        advice = f"allow more passes with epochs=, {ADVICE}" if self.recipe.epochs else ADVICE
+        advice = advice_for(self.recipe.learner, bool(self.recipe.epochs))
         if not training.converged:
             figures = training.passes, training.criterion, training.gap
-            return [shortfall(self.name, *figures, has_epochs=bool(self.recipe.epochs))]
+            return [shortfall(self.name, *figures, advice)]
         if cv and not cv.converged:
             return [f"a fold of {self.name} stopped short of its tolerance; {advice}"]
         return []

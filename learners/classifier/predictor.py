@@ -11,7 +11,7 @@ import numpy as np
 import chares
 from chares.learners.classifier import models
 from chares.learners.classifier.feature_extractor import FeatureExtractor
-from chares.learners.classifier.held_out import HeldOut, combined_hashes, example_hashes
+from chares.learners.classifier.held_out import HeldOut, example_hashes
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import held_partners, held_upstream
 from chares.learners.data.blocks import Block, Label, Labels, spelling
@@ -32,18 +32,16 @@ from chares.learners.features.values import JOINER
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.settings import whole_number
-from chares.native.arrays import Floats, Ints, Rows
+from chares.native.arrays import Floats, Rows
 from chares.native.features import LinearScorer, RowMaker
 from chares.native.features.characters import encoded
-from chares.native.tagging import Expansion
 
 if TYPE_CHECKING:
+    from chares.learners.classifier.sentence_tagger import SentenceTagger
     from chares.learners.data.images import Images
-    from chares.learners.tagging.model import TaggerModel
     from chares.learners.tree.model import TreeModel
 
 _BATCH, _SENTENCES = 2048, 1 << 14
-_RUN_TOKENS, _MOST_THREADS = 4096, 4
 Place = Callable[[int], str]
 _EXAMPLE: Place = "example {}".format
 
@@ -72,6 +70,7 @@ class Predictor:
         self._text_column = graph.text_column if graph else None
         self._reads_only_text = bool(graph and graph.reads_only_text)
         self._reads_indices = [*recipe.features.values()] == [INDICES]
+        self._word_tagger = self.tagger.in_kernels if recipe.is_tagger else None
 
     @property
     def labels(self) -> list[Label]:
@@ -86,15 +85,17 @@ class Predictor:
         """Whether it reads only text, and runs no code of the user's."""
         return self._reads_only_text and bool(self._kernel) and not self.recipe.constraints
 
-    @property
-    def _tagger(self) -> "TaggerModel":
+    @functools.cached_property
+    def tagger(self) -> "SentenceTagger":
+        from chares.learners.classifier.sentence_tagger import SentenceTagger
+
         assert not isinstance(self.model, Scorer)
-        return self.model
+        return SentenceTagger(self.model, self.extractor, self._held_out)
 
     @property
     def tags_freely(self) -> bool:
         """Whether each token's tag is independent of the other tags."""
-        decoder = self._tagger.decoder
+        decoder = self.tagger.model.decoder
         return decoder.ends[0] == decoder.ends[-1] and bool(decoder.allowed.all())
 
     def top_features(self, count: int) -> dict[Label, list[tuple[str, float]]]:
@@ -151,6 +152,8 @@ class Predictor:
         return rows_of(given) if is_frame(given) else map(self.example, given)
 
     def example(self, given: Example) -> Example:
+        if type(given) is list and self._word_tagger:
+            return given
         if self._text_column and (isinstance(given, str | bytes) or is_missing(given)):
             return as_example({self._text_column: given})
         if self._reads_only_text and (isinstance(given, list) or is_frame(given)):
@@ -161,7 +164,10 @@ class Predictor:
 
     def answer(self, example: Example) -> Any:
         """Answers one example. That takes microseconds, so it avoids NumPy wherever it can."""
-        if kernel := self._kernel:
+        if self._word_tagger:
+            if (tags := self._word_tagger.tag(example)) is not None:
+                return tags
+        elif kernel := self._kernel:
             if (scores := kernel.scores_of_one(*self._fields(example))) is not None:
                 return self._linear.answer(scores)
         elif self._row_maker and (row := self._row_maker.row(*self._fields(example))):
@@ -211,8 +217,10 @@ class Predictor:
         answers: list[list[Label]] = []
         stream = iter(examples)
         while batch := list(itertools.islice(stream, None if as_document else _SENTENCES)):
-            sentences = self.sentences(batch, len(answers), as_document)
-            answers += sentences.cut(self.tag(sentences).listed())
+            if (tags := self.tagger.tag_lists(batch)) is None:
+                sentences = self.sentences(batch, len(answers), as_document)
+                tags = sentences.cut(self.tag(sentences).listed())
+            answers += tags
         return answers
 
     def scores(self, examples: Iterable[Example]) -> Floats:
@@ -221,10 +229,7 @@ class Predictor:
             width = len(self.labels) or 1
             parts = (found.of_all_labels(width) for found in self._batches(examples))
             return np.concatenate([np.zeros((0, width), np.float32), *parts])
-        sentences = self.sentences(examples)
-        expand = self.extractor.of_sentences(sentences)
-        rows = self.model.rows_from(expand(0, len(sentences)).hashed())
-        return self.model.scores(rows, sentences.starts, self._tags(sentences, expand))
+        return self.tagger.scores(self.sentences(examples))
 
     def piece_scores(self, source: Source, piece: object) -> Candidates:
         if self._kernel is None or isinstance(source, Indexed):
@@ -250,8 +255,7 @@ class Predictor:
         return Sentences.of(given, names, lambda at: f"sentence {first + at}", as_document)
 
     def tag(self, sentences: Sentences) -> Labels:
-        codes = self._tags(sentences, self.extractor.of_sentences(sentences))
-        return self._tagger.written(Labels(self.model.labels, codes), sentences.starts)
+        return self.tagger.tag(sentences)
 
     def _fold_of_source(self, examples: Sequence[Example]) -> int:
         """Returns the fold of the training example from which a feature has made these."""
@@ -268,38 +272,6 @@ class Predictor:
 
     def to_stored(self) -> StoredModel:
         return self._file
-
-    def _tags(self, sentences: Sentences, expand: Callable[[int, int], Expansion]) -> Ints:
-        """Tags a run of sentences at a time, which fits in the cache. The kernels free the GIL."""
-        has_groups = self._held_out and self._held_out.groups
-        lines = [x for each in sentences.tokens for x in each] if has_groups else []
-        firsts = [each[0] if each else None for each in lines]
-
-        def decode(first: int, stop: int) -> Ints:
-            return self._decode(expand(first, stop), firsts[first:stop])
-
-        if sentences.size <= _RUN_TOKENS:
-            return self._tagger.checked(decode(0, len(sentences)), sentences.place)
-        from concurrent.futures import ThreadPoolExecutor
-
-        cuts = sentences.starts.searchsorted(np.arange(0, sentences.size, _RUN_TOKENS)).tolist()
-        runs = itertools.pairwise(sorted({*cuts, len(sentences)}))
-        with ThreadPoolExecutor(min(chares.usable_cores(), _MOST_THREADS)) as pool:
-            parts = list(pool.map(lambda run: decode(*run), runs))
-        return self._tagger.checked(np.concatenate(parts), sentences.place)
-
-    def _decode(self, expansion: Expansion, first_tokens: Sequence[Example]) -> Ints:
-        model = self._tagger
-        found, starts = expansion.hashed(), expansion.starts
-        codes = np.empty(starts[-1], np.int32)
-        if not self._held_out:
-            codes[:] = model.decode(model.rows_from(found), starts)
-            return codes
-        hashes = combined_hashes(found.hashes, found.amounts, found.offsets[starts])
-        for model, chosen in self._held_out.route(hashes, first_tokens, self._tagger):
-            some, packed, tokens = model.some_sentences(found, starts, chosen)
-            codes[tokens] = model.decode(model.rows_from(some), packed)
-        return codes
 
     @functools.cached_property
     def _linear(self) -> LinearModel:

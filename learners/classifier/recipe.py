@@ -17,6 +17,7 @@ from chares.learners.classifier.report import ClassifierReport
 from chares.learners.classifier.settings import ClassifierSettings, named_features
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.model_file import StoredModel
+from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.engine.applying import Evaluation, Prediction, Request
 from chares.learners.engine.part import Part
@@ -67,6 +68,10 @@ class ClassifierRecipe(ClassifierSettings):
                 raise TypeError("learn needs using=, a feature or a list of them")
             using = INDICES
         constraints, neighbours = _sorted_rules(listed(given.pop("subject_to")))
+        is_tagger = isinstance(given["data"], SentenceSource)
+        features = using if isinstance(using, Grid) else named_features(using, is_tagger)
+        if is_tagger and isinstance(features, dict):
+            _add_implied(features, neighbours, given["learner"], given["data"])
         return given | {
             "learner": _learner(given["learner"], given["seed"]),
             "label": _usual_label(given["data"])
@@ -74,7 +79,7 @@ class ClassifierRecipe(ClassifierSettings):
             else as_feature(label, "the label"),
             "weight": None if weight is None else as_feature(weight, "weight="),
             "start": None if start is None else _start(start, folder),
-            "features": using if isinstance(using, Grid) else named_features(using),
+            "features": features,
             "constraints": constraints,
             "neighbours": neighbours,
             "patience": cls.default_patience if given["patience"] is None else given["patience"],
@@ -102,7 +107,11 @@ class ClassifierRecipe(ClassifierSettings):
 
         return ClassifierEvaluation(model, request)
 
-    def prediction(self, model: "Predictor", request: Request) -> Prediction[list[object]]:
+    def prediction(self, model: "Predictor", request: Request) -> Prediction[Any]:
+        if self.data.is_raw_text:
+            from chares.learners.classifier.spans import span_prediction
+
+            return span_prediction(model, request)
         from chares.learners.classifier.application import ClassifierPrediction
         from chares.learners.classifier.typed_data import unlabelled_source
 
@@ -119,6 +128,20 @@ def as_source(given: object, argument: str, folder: Path) -> Source:
         elif isinstance(given, Iterable):
             given = Items(given, None)
     return checked_input(given, Source, argument, "read.table(…)", folder)
+
+
+def _add_implied(
+    features: dict[str, Feature], neighbours: list[object], learner: object, data: Source
+) -> None:
+    """Gives a CRF its transitions, and has text with spans learned as spans."""
+    from chares.learners.tagging.decoding import valid_bio
+    from chares.learners.tagging.features import history
+
+    learners = learner.points if isinstance(learner, Grid) else [learner]
+    if any(isinstance(each, Learner) and each.traits.is_random_field for each in learners):
+        features.setdefault(history(1).name, history(1))
+    if data.is_raw_text and valid_bio not in neighbours:
+        neighbours.append(valid_bio)
 
 
 def _usual_label(data: Source) -> Feature:

@@ -14,7 +14,7 @@ class TrainingSummary:
     shards: int
     passes: int  # It is the most that any class took. For a label tree, it counts the nodes.
     objective: float  # It is summed over the classes. Online, it is the last pass's mean loss.
-    criterion: str  # It is "duality gap", "gradient", or online "loss", or "nodes".
+    criterion: str  # It is one of those in `Traits`.
     gap: float  # It is the largest relative value of the criterion among the classes.
     converged: bool
     seconds: float  # They run from shards on disk to weights, in the job that finished.
@@ -34,6 +34,8 @@ class TrainingSummary:
         if self.criterion == "gradient":
             start = "with" if self.converged else "STOPPED SHORT, with"
             outcome = f"{start} {left} of the gradient left"
+        elif self.criterion == "relative fall":
+            outcome = f"{'' if self.converged else 'STOPPED SHORT, '}down {left} in the last steps"
         else:
             within = "within" if self.converged else "STOPPED SHORT, and only known to be within"
             outcome = f"{within} {left} of the optimum"

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from chares.learners.tagging.decoding import Beam, Neighbours
 
 _EPOCHS_WITH_DEV = 50
+_EFFORT_OF_A_CRF = 4
 _USUAL_DEPTH = 5  # Multi-label scores include precision and nDCG up to this k.
 
 T = TypeVar("T")
@@ -81,6 +82,8 @@ class ClassifierSettings(Recipe[Any]):
 
     @property
     def effort(self) -> float:
+        if self.learner.traits.is_random_field:
+            return _EFFORT_OF_A_CRF * self.models_to_train
         return self.models_to_train if self.points or self.is_tagger else 1
 
     @property
@@ -245,6 +248,12 @@ class ClassifierSettings(Recipe[Any]):
             raise InputError(f"{self.learner} is a Sweep, which takes examples and not sentences")
         if self.is_tree and self.is_tagger:
             raise InputError(f"{name} takes examples and not sentences")
+        if traits.is_random_field and not self.is_tagger:
+            raise InputError(
+                f"{name} needs sentences, from read.conll, read.sentences or read.spans"
+            )
+        if traits.is_random_field and isinstance(self.epochs, int) and self.epochs < 3:
+            raise InputError(f"{name} needs at least 3 epochs, since the first two find its start")
         if self.parallel is not None:
             check_strategy(self.parallel, traits.kind, self.learner, traits.more_kinds)
         if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
@@ -330,6 +339,9 @@ class ClassifierSettings(Recipe[Any]):
         has_history = any(isinstance(each, History) for each in inner)
         if has_history and self.learner.traits.by_columns:
             raise InputError('history cannot be learned under penalty="l1"')
+        lag = max((each.lag for each in inner if isinstance(each, History)), default=1)
+        if lag > 1 and self.learner.traits.is_random_field:
+            raise InputError(f"a CRF reads only the tag before, so it cannot use history({lag})")
         if self.constraints and (has_history or self.neighbours):
             raise InputError(
                 f"{self.constraints[0].name} would be solved over each token's own scores, which "
@@ -360,17 +372,21 @@ def user_functions_in(feature: Feature) -> list[Function]:
     return [found for each in inner for found in user_functions_in(each)]
 
 
-def named_features(using: object) -> dict[str, Feature]:
+def named_features(using: object, is_tagger: bool = False) -> dict[str, Feature]:
     """Returns the features of `using=`, which may be nested lists, by their unique names."""
-    if not (named := unique_names(_flatten(using))):
+    if not (named := unique_names(_flatten(using, is_tagger))):
         raise InputError("using= needs at least one feature")
     return named
 
 
-def _flatten(using: object) -> Iterator[Feature]:
+def _flatten(using: object, is_tagger: bool) -> Iterator[Feature]:
     if isinstance(using, list | tuple):
         for each in using:
-            yield from _flatten(each)
+            yield from _flatten(each, is_tagger)
+    elif isinstance(using, str) and is_tagger:
+        from chares.learners.tagging.spelling import usual_features
+
+        yield from usual_features(using)
     elif isinstance(using, str):
         yield TextDefault(using)
     else:

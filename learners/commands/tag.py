@@ -2,45 +2,49 @@
 
 import argparse
 import dataclasses
-import functools
-import itertools
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import chares
+from chares import learners
 from chares.learners import (
     AveragedPerceptron,
     column,
     console,
-    history,
     learn,
+    loading,
     ngrams,
     valid_bio,
     window,
 )
 from chares.learners.classifier.application import ClassifierPrediction
+from chares.learners.classifier.description import DECLARATION
 from chares.learners.classifier.part import Classifier
 from chares.learners.classifier.signature import check_signature
+from chares.learners.classifier.spans import span_prediction
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.launching import copy_of_pipe, job_beside, run_and_print
 from chares.learners.data import model_file
+from chares.learners.data.annotated import AnnotatedText, is_named_as_json
 from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
+from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.outputs import check_outputs
-from chares.learners.data.source import GlobMatches
+from chares.learners.data.source import GlobMatches, Source
 from chares.learners.data.store import copy_file
 from chares.learners.engine import driver
 from chares.learners.engine.applying import Request
-from chares.learners.features.feature import Feature, Function
+from chares.learners.features.feature import Feature
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
 
 _SETTINGS_FIELD = "chares tag"  # This field of the model says how to declare it again.
 # Tagging is quick, so it takes four times the usual input to be worth starting MPI.
 _EFFORT_OF_TAGGING = 0.25
+_CASED_SAMPLE = 10_000  # Vectors are taken to be cased if any of so many words has a capital.
 
 
 @dataclass(frozen=True)
@@ -73,22 +77,32 @@ def main(arguments: list[str]) -> None:
 
 
 def _train(options: argparse.Namespace, arguments: list[str]) -> None:
-    inputs = options.data, options.dev, options.test
+    inputs = options.data, options.dev, options.test, options.vectors, *options.gazetteer
     check_outputs([options.model], [Conll(each) for each in inputs if each])
     given = Conll(options.data, options.encoding, Path.cwd(), errors=options.errors)
     with _as_file(given, options.model) as data:
-        columns, has_spans = _detect_layout(data)
-        has_spans = has_spans if options.spans is None else options.spans
+        is_raw = _is_annotated_text(data)
+        columns, has_spans = (("form", "tag"), True) if is_raw else _detect_layout(data)
+        has_spans = has_spans if options.spans is None or is_raw else options.spans
+
+        def reader(file: Conll) -> Source:
+            if not is_raw:
+                return dataclasses.replace(file, columns=columns)
+            return AnnotatedText(
+                JsonLines(file.path, file.encoding, file.folder, errors=file.errors), columns
+            )
+
         others = {
-            role: dataclasses.replace(given, path=name, columns=columns)
-            for role in ("dev", "test")
-            if (name := getattr(options, role))
+            x: reader(dataclasses.replace(given, path=y))
+            for x in ("dev", "test")
+            if (y := getattr(options, x))
         }
         settings = {"epochs": options.epochs, "seed": options.seed, **others}
-        tagger = _declare(data.path, options.encoding, columns, has_spans, **settings)
-        recipe = dataclasses.replace(tagger.recipe, data=dataclasses.replace(data, columns=columns))
-        with job_beside(options.model, arguments, recipe) as directory:
-            report = driver.build({tagger.name: recipe}, directory)[tagger.name]
+        tagger = _declare(
+            reader(data), columns, has_spans, _extra_features(options), options.crf, **settings
+        )
+        with job_beside(options.model, arguments, tagger.recipe) as directory:
+            report = driver.build({tagger.name: tagger.recipe}, directory)[tagger.name]
             if chares.rank() != 0:
                 return
             stored = model_file.read(Path(report.model))
@@ -109,8 +123,22 @@ def _predict(options: argparse.Namespace) -> None:
     settings = dataclasses.replace(stored, fields=stored.field(_SETTINGS_FIELD, dict))
     columns, has_spans = tuple(settings.items("columns", str)), settings.field("has_spans", bool)
     stored.check(columns in (CONLLU, _column_names(len(columns), False)), _SETTINGS_FIELD)
-    recipe = _declare(options.data, options.encoding, columns, has_spans).recipe
-    check_signature(recipe, stored)
+    if DECLARATION in stored.fields:
+        predictor = loading.opened(stored).trained()
+    else:
+        recipe = _declare(Conll("-", columns=columns), columns, has_spans).recipe
+        check_signature(recipe, stored)
+        predictor = recipe.revive(stored)
+    recipe, directory = predictor.recipe, chares.directory(Path("tag.py").absolute())
+    if options.raw or is_named_as_json(options.data):
+        if columns != CONLLU and len(columns) > 2:
+            raise chares.InputError(
+                f"{options.model} learned from {len(columns) - 1} columns, and raw text has only "
+                "words; train on a file of words and tags alone"
+            )
+        request = Request("tag", options.data, options.encoding, options.errors)
+        run_and_print(span_prediction(predictor, request), directory, recipe=recipe)
+        return
     source = Conll(
         options.data, options.encoding, optional=recipe.label.name, errors=options.errors
     )
@@ -138,8 +166,7 @@ def _predict(options: argparse.Namespace) -> None:
                 )
             return printed
 
-    directory = chares.directory(Path("tag.py").absolute())
-    run_and_print(Tagging(recipe.revive(stored), source, Request("tag")), directory, recipe=recipe)
+    run_and_print(Tagging(predictor, source, Request("tag")), directory, recipe=recipe)
 
 
 def _repeats_last_column(printed: bytes) -> bool:
@@ -155,6 +182,13 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
     name = "standard input" if data.path == "-" else data.path
     with copy_of_pipe(data.path, model) as copy:
         yield _SpooledPipe(copy, data.encoding, name=name, errors=data.errors) if copy else data
+
+
+def _is_annotated_text(data: Conll) -> bool:
+    """Says whether the first line starts a JSON object or list that has a string in it."""
+    with chares.temporary_directory() as spool:
+        first = next((line for _, _, line in data.lines(spool)), b"")
+    return bool(re.match(rb'\s*(\[\s*$|\[?\s*\{\s*"[^"]*"\s*:|\[\s*".*[\]}]\s*\]\s*$)', first))
 
 
 def _detect_layout(data: Conll) -> tuple[tuple[str, ...], bool]:
@@ -178,9 +212,9 @@ def _detect_layout(data: Conll) -> tuple[tuple[str, ...], bool]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="chares tag", description="A tagger for column files.")
+    parser = Parser(prog="chares tag", description="A tagger for column files and raw text.")
     programs = parser.add_subparsers(dest="program", required=True)
-    summary = "learn the last column of a file from the others, of which the first is the word"
+    summary = "learn the last column of a file from the others, or the spans in JSON Lines"
     train = programs.add_parser("train", help=summary, description=summary.capitalize() + ".")
     train.add_argument("data", metavar="TRAIN")
     train.add_argument("model", type=Path, metavar="MODEL")
@@ -193,45 +227,26 @@ def _parser() -> argparse.ArgumentParser:
         action=argparse.BooleanOptionalAction,
         help="whether the tags write spans; default: if they are like B-LOC and O",
     )
+    train.add_argument("--crf", action="store_true", help="trains a CRF, which gives probabilities")
+    train.add_argument("--vectors", metavar="FILE", help="word vectors, which the model keeps")
+    train.add_argument(
+        "--gazetteer",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a list of names, one on each line; it may be repeated",
+    )
     train.add_json()
     summary = "print a file with one more column; its own tags may be there or not"
     predict = programs.add_parser("predict", help=summary, description=summary.capitalize() + ".")
     predict.add_argument("model", type=Path, metavar="MODEL")
     predict.add_argument("data", nargs="?", default="-", metavar="FILE", help="default: stdin")
+    predict.add_argument(
+        "--raw", action="store_true", help="reads a text on each line, and prints its spans as JSON"
+    )
     for each in (train, predict):
         add_decoding(each, "of the files; default UTF-8")
     return parser
-
-
-# ---- The tagger's spec. Models know its features by name, so those names can never change. ----
-
-
-def lower(word: str) -> str:
-    return word.lower()
-
-
-def shape(word: str) -> str:
-    """Returns `XxXx'x` for `McDonald's`, in any script. A letter that has no case is `c`."""
-    return "".join([kind for kind, _ in itertools.groupby(map(_kind, word))])
-
-
-@functools.cache
-def _kind(character: str) -> str:
-    if character.isalpha():
-        if character.isupper():
-            return "X"
-        return "x" if character.islower() else "c"
-    return "0" if character.isdigit() else character
-
-
-def _of_word(name: str, function: Callable[[str], str]) -> Feature:
-    feature = Function(function, is_real=False, of="form", built_in=True)
-    feature.name = name
-    return feature
-
-
-def _affix(name: str, part: slice) -> Feature:
-    return _of_word(name, lambda word: word[part].lower())
 
 
 def _column_names(width: int, is_conllu: bool) -> tuple[str, ...]:
@@ -241,29 +256,46 @@ def _column_names(width: int, is_conllu: bool) -> tuple[str, ...]:
 
 
 def _declare(
-    path: str, encoding: str | None, columns: tuple[str, ...], has_spans: bool, **options: Any
+    data: Source,
+    columns: tuple[str, ...],
+    has_spans: bool,
+    extra: Sequence[Feature] = (),
+    is_crf: bool = False,
+    **options: Any,
 ) -> Classifier:
-    """Declares a tagger of the last column from the others or, in CoNLL-U, of UPOS from words."""
-    other_columns = () if columns == CONLLU else columns[1:-1]
-    words, shapes = _of_word("lower", lower), _of_word("shape", shape)
-    prefixes = [_affix(f"prefix{size}", slice(size)) for size in (1, 2, 3, 4)]
-    suffixes = [_affix(f"suffix{size}", slice(-size, None)) for size in (1, 2, 3, 4)]
-    using: list[Feature | list[Feature]] = [
-        column("form"),
-        window(words, -2, 2),
-        ngrams(window(words, -1, 1), 2),
-    ]
-    using += [window(shapes, -1, 1), ngrams(window(shapes, -1, 1), 3), prefixes, suffixes]
-    using += [window(suffixes[2], -1, 1), history(1)]
-    for other in map(column, other_columns):
+    """Declares a tagger of the last column from the others or, in CoNLL-U, of UPOS from words.
+
+    A model that has no declaration of its own is read with this one, so it can never change.
+    """
+    using: list[object] = ["form"]
+    for other in map(column, () if columns == CONLLU else columns[1:-1]):
         using += [window(other, -2, 2), ngrams(window(other, -2, 2), 2)]
         using += [ngrams(window(other, -1, 1), 3)]
     return learn(
         column("upos" if columns == CONLLU else "tag"),
-        using=using,
-        data=Conll(path, encoding, Path.cwd(), columns),
-        learner=AveragedPerceptron(),
+        using=[using, extra],
+        data=data,
+        learner=learners.CRF() if is_crf else AveragedPerceptron(),
         subject_to=[valid_bio] if has_spans else [],
         name="tagger",
         **options,
     )
+
+
+def _extra_features(options: argparse.Namespace) -> list[Feature]:
+    features = []
+    if options.gazetteer:
+        paths = [Path(each).absolute() for each in options.gazetteer]
+        are_distinct = len({path.name for path in paths}) == len(paths)
+        lists = {path.name if are_distinct else str(at): path for at, path in enumerate(paths)}
+        listed = learners.gazetteer(
+            lists, ignore_case=True, encoding=options.encoding, errors=options.errors
+        )
+        features += [window(listed, -1, 1), listed & learners.word_case()]
+    if options.vectors:
+        vectors = learners.Vectors.load(options.vectors)
+        is_cased = any(map(str.istitle, vectors.words[:_CASED_SAMPLE]))
+        features.append(
+            learners.embed(column("form") if is_cased else learners.word_lower(), vectors)
+        )
+    return features

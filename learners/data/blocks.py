@@ -47,7 +47,9 @@ class Labels:
         return Labels(values.values, np.concatenate([part.recoded(numbers) for part in parts]))
 
     def listed(self) -> list[Label]:
-        return list(map(self.values.__getitem__, self.codes.tolist()))
+        values = np.fromiter(self.values, object, len(self.values))
+        found: list[Label] = values[self.codes].tolist()
+        return found
 
     def numbers(self) -> dict[Label, int]:
         return {value: code for code, value in enumerate(self.values)}

@@ -1,5 +1,6 @@
 """Holds sentences by columns, with one column for each field of their tokens."""
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -49,6 +50,8 @@ class Sentences:
     starts: Longs
     documents: Longs
     place: Callable[[int], str]  # It describes a token's position for a message.
+    # If this gives a column's cells, they are all strings, and need not be encoded.
+    words: Callable[[str], list[str] | None] = lambda name: None
     _cells: dict[str, list[Value]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -76,8 +79,19 @@ class Sentences:
             number = int(starts.searchsorted(token, "right")) - 1
             return f"{place(number)}, token {token - starts[number]}"
 
-        columns = _TokenColumns(list(itertools.chain.from_iterable(lists)), names, place_token)
-        return Sentences(functools.cache(columns.read), starts, documents, place_token)
+        tokens = list(itertools.chain.from_iterable(lists))
+        return Sentences.of_tokens(tokens, names, starts, documents, place_token)
+
+    @staticmethod
+    def of_tokens(
+        tokens: list[Example],
+        names: Sequence[str],
+        starts: Longs,
+        documents: Longs,
+        place: Callable[[int], str],
+    ) -> "Sentences":
+        columns = _TokenColumns(tokens, names, place)
+        return Sentences(functools.cache(columns.read), starts, documents, place, columns.words)
 
     @staticmethod
     def joined(parts: Sequence["Sentences"]) -> "Sentences":
@@ -115,7 +129,7 @@ class Sentences:
 
     def cells(self, name: str) -> list[Value]:
         if name not in self._cells:
-            self._cells[name] = self.column(name).cells()
+            self._cells[name] = self.words(name) or self.column(name).cells()
         return self._cells[name]
 
     def cut(self, items: list[T]) -> list[list[T]]:
@@ -253,6 +267,15 @@ class _TokenColumns:
         except TypeError:  # The cells are unhashable, as lists are.
             codes, values = np.arange(len(cells), dtype=np.int32), cells
         return Categorical(codes, [None if is_missing(each) else each for each in values])
+
+    def words(self, name: str) -> list[str] | None:
+        if self._kinds <= {str}:
+            return self._words(name)
+        if self._kinds == {tuple}:
+            with contextlib.suppress(LookupError, NoColumnError):  # `read` will explain it.
+                cells = list(map(operator.itemgetter(self._position(name)), self._tokens))
+                return cells if set(map(type, cells)) == {str} else None
+        return None
 
     def _position(self, name: str) -> int:
         if not self._names:

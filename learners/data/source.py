@@ -94,6 +94,7 @@ class Source(Input, Generic[PieceT]):
     """An input that holds examples, and that is cut into pieces for the ranks to read."""
 
     has_images: ClassVar[bool] = False
+    is_raw_text: ClassVar[bool] = False  # If so, its sentences are cut from texts with spans.
 
     @abstractmethod
     def split(self, spool: Path) -> list[PieceT]:

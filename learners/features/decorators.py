@@ -1,7 +1,7 @@
 """`@discrete` and `@real`, which make features of the user's functions."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import overload
 
@@ -16,6 +16,7 @@ from chares.learners.features.feature import (
     Function,
     Over,
     UserFunction,
+    detached,
 )
 from chares.learners.fingerprints import packages
 from chares.learners.settings import whole_number
@@ -26,12 +27,18 @@ class BatchSizeError(BrokenFeatureError):
 
 
 class Batched(Function):
-    """A function that takes a list of examples or cells, and returns a result for each."""
+    """A function that takes a list of examples, cells or sentences, and gives each one's result."""
 
     def __init__(
-        self, function: UserFunction, is_real: bool, of: str | None, files: Files, size: int
+        self,
+        function: UserFunction,
+        is_real: bool,
+        of: str | None,
+        over: Over,
+        files: Files,
+        size: int,
     ) -> None:
-        super().__init__(function, is_real, of, files=files)
+        super().__init__(function, is_real, of, over, files)
         self._size = whole_number("batch=", size, 1, 2**31)
 
     def __call__(self, example: Example) -> Value:
@@ -63,9 +70,13 @@ class Batched(Function):
                     f"the feature {self.name} gave {found} for {count(len(items), 'item')}; with "
                     "batch=, it takes a list and returns one result for each item"
                 )
-            results += given
+            results += map(detached, given)
         waiting = iter(results)
         return [None if each is None else next(waiting) for each in cells]
+
+    def apply_to_wholes(self, wholes: Sequence[Value]) -> Iterator[Iterable[Value]]:
+        for start in range(0, len(wholes), self._size):
+            yield from self.apply_to_all(wholes[start : start + self._size])
 
 
 class _Decorator:
@@ -102,13 +113,11 @@ class _Decorator:
         With `batch`, it takes a list of up to so many, and gives a result for each. `files` names
         the files that it reads."""
         packages.register_spec(sys._getframe(1).f_globals.get("__file__"))
-        if batch is not None and over is not None:
-            raise TypeError("a function with over= takes a list already, so it has no batch=")
 
         def make(function: UserFunction) -> Feature:
             if batch is None:
                 return Function(function, self._is_real, of, over, files)
-            return Batched(function, self._is_real, of, files, batch)
+            return Batched(function, self._is_real, of, over, files, batch)
 
         return make if isinstance(function, EllipsisType) else make(function)
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NoReturn, TypeVar
 
+import numpy as np
+
 from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.decimals import NotationError
@@ -27,6 +29,8 @@ Memo = dict["Feature", FeatureValues]
 Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Over = Literal["sentence", "document"] | None
 UserFunction = Callable[[Example], Value]
+
+_MUTABLE = frozenset({np.ndarray, list, dict, set})
 
 
 class FeatureError(InputError):
@@ -182,7 +186,11 @@ class Function(Feature):
         return None if cell is None else self.function(cell)
 
     def apply_to_all(self, cells: Sequence[Value]) -> list[Value]:
-        return [None if each is None else self.function(each) for each in cells]
+        return [None if each is None else detached(self.function(each)) for each in cells]
+
+    def apply_to_wholes(self, wholes: Sequence[Value]) -> Iterator[Iterable[Value]]:
+        """Yields the results for the tokens of each sentence or document, as they are needed."""
+        return map(self.function, wholes)
 
 
 class Column(Feature):
@@ -333,3 +341,8 @@ def users_frames(error: Exception) -> str:
     walked = traceback.walk_tb(error.__traceback__)
     frames = (x for x in walked if not x[0].f_globals.get("__name__", "").startswith("chares."))
     return "".join(traceback.StackSummary.extract(frames).format())
+
+
+def detached(result: Value) -> Value:
+    """Copies a result that is kept for a while, since a function may use its buffer again."""
+    return result.copy() if type(result) in _MUTABLE else result

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.native.arrays import Ints
 from chares.native.lexicon import Keys
+
+if TYPE_CHECKING:
+    from chares.native.tagging.phrases import PhraseTable
 
 _KIND = "lookup table"
 
@@ -43,10 +47,10 @@ class Lookup:
         return table
 
     @functools.cached_property
-    def beginnings(self) -> set[str]:
-        """Collects the prefixes of the phrases that end before one of their spaces."""
-        split = (key.split(" ") for key in self.table if " " in key)
-        return {" ".join(words[:stop]) for words in split for stop in range(1, len(words))}
+    def phrases(self) -> "PhraseTable":
+        from chares.native.tagging.phrases import PhraseTable
+
+        return PhraseTable(self.keys, self.codes, len(self.classes))
 
     def save(self, path: Path) -> None:
         model_file.save(self, self.to_stored(), path)

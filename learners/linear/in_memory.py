@@ -16,7 +16,7 @@ from chares.learners.data.blocks import Label, Labels, magnitudes_of_rows, sorte
 from chares.learners.data.lexicon import places_by_count
 from chares.learners.data.shards import Shard
 from chares.learners.linear.base import Linear
-from chares.learners.linear.learner import PATIENCE, shortfall
+from chares.learners.linear.learner import PATIENCE, advice_for, shortfall
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.newton import NewtonProblem, WholeNewton
 from chares.learners.strategies.serial import solve_by_sums, solve_by_sweeps
@@ -99,8 +99,8 @@ class Trained(NamedTuple):
         found = [f"{name}: {each}" for each in self.solver.model_warnings(model.weights, shape)]
         if self.converged:
             return found
-        criterion = self.solver.traits.criterion
-        return [shortfall(name, self.passes, criterion, self.gap, has_epochs), *found]
+        criterion, advice = self.solver.traits.criterion, advice_for(self.solver, has_epochs)
+        return [shortfall(name, self.passes, criterion, self.gap, advice), *found]
 
     def model(self, data: Dataset) -> LinearModel:
         """Returns the first subset's model, with no keys and a row for each of `data.indices`."""

@@ -39,12 +39,14 @@ class Traits(NamedTuple):
 
     task: TaskKind
     kind: ProblemKind
-    criterion: Literal["duality gap", "gradient", "loss", "nodes"]  # This says when it stops.
+    # This says when it stops.
+    criterion: Literal["duality gap", "gradient", "relative fall", "loss", "nodes"]
     by_columns: bool = False  # In a sweep, each shard holds some features of all the examples.
     logistic: bool = False  # Its scores are log-odds.
     more_tasks: tuple[TaskKind, ...] = ()  # It also does these, if the label is of their kind.
     sums_over_tokens: bool = False  # Its scores after different earlier tags can be compared.
     is_structured: bool = False  # In a tagger, it learns from its own decoding of each sentence.
+    is_random_field: bool = False  # A sequence's score is its log-probability, plus a constant.
     is_custom: bool = False  # It wraps a user's `Sweep`.
     epochs: int = 10_000  # This is the default for `epochs=`.
     takes_weights: bool = True  # It honours `Shard.costs`, unless the examples are sentences.
@@ -138,9 +140,14 @@ def check_norm(squared_norm: float, factor: int = 1) -> None:
         )
 
 
-def shortfall(name: str, passes: int, criterion: str, gap: float, has_epochs: bool) -> str:
+def advice_for(learner: Learner, has_epochs: bool) -> str:
+    advice = "or raise l2 or the tolerance" if learner.traits.is_random_field else ADVICE
+    has_epochs |= learner.traits.is_random_field
+    return f"allow more passes with epochs=, {advice}" if has_epochs else advice
+
+
+def shortfall(name: str, passes: int, criterion: str, gap: float, advice: str) -> str:
     """Returns the warning that training has stopped short of its tolerance."""
-    advice = f"allow more passes with epochs=, {ADVICE}" if has_epochs else ADVICE
     return (
         f"{name} stopped short of its tolerance after {count(passes, 'pass')}, "
         f"with a {criterion} of {gap:.2g}; {advice}"

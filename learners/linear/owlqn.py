@@ -96,7 +96,7 @@ class OwlQn:
         for at, search in enumerate(self.searches):
             if not search.stopped:
                 columns = self.trial[:, at], gradients[:, at], diagonals[:, at], is_working[:, at]
-                search.advance(_Evaluation(float(total.sums[at]), penalties, *columns))
+                search.advance(Evaluation(float(total.sums[at]), penalties, *columns))
         status.objective = sum(each.objectives[-1] for each in self.searches)
         status.gap = max(
             x.left / y for x, y in zip(self.searches, self.problem.balance, strict=True)
@@ -113,7 +113,7 @@ class OwlQn:
         return weights
 
 
-class _Evaluation(NamedTuple):
+class Evaluation(NamedTuple):
     """What a pass found for one output. Each vector has an entry for every feature."""
 
     loss: float
@@ -150,7 +150,7 @@ class OrthantSearch:
     shortenings: int = 0
     stopped: bool = False
 
-    def advance(self, found: _Evaluation) -> None:
+    def advance(self, found: Evaluation) -> None:
         """Accepts or shortens the step that was tried, and overwrites the trial weights."""
         tried = found.trial[self.features]
         reached = found.loss + _dot(np.abs(tried), found.penalties[self.features])
@@ -174,7 +174,7 @@ class OrthantSearch:
         promised = min(_dot(self.slope, step), 0)
         return reached <= self.objectives[-1] * (1 + _NOISE) + _SUFFICIENT * promised
 
-    def _move_to(self, found: _Evaluation) -> None:
+    def _move_to(self, found: Evaluation) -> None:
         """Accepts the trial weights, and moves the history to their working set."""
         features = np.flatnonzero(found.is_working)
         places = np.full(len(found.trial), -1, np.int32)

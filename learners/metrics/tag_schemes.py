@@ -4,6 +4,7 @@ Any scheme is read as conlleval reads it. Taggers learn BIOES, in which a span's
 own, and write the scheme of their data.
 """
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.blocks import Label, Labels
-from chares.native.arrays import Ints, Longs
+from chares.native.arrays import Doubles, Ints, Longs
 
 # Each scheme has letters for a span of one token, and for the first, a middle and the last token of
 # a longer one. A lower-case letter is used where another span of the same type touches that end,
@@ -105,6 +106,20 @@ class Spans:
         return Labels(values, used.searchsorted(numbers).astype(np.int32))
 
 
+def types_and_joins(labels: list[Label]) -> tuple[Ints, NDArray[np.bool_]]:
+    """Returns each tag's type, and whether it goes on with the span of each tag before it.
+
+    If the tags mark no spans, each token is a span with its tag as the type.
+    """
+    codes = np.arange(len(labels), dtype=np.int32)
+    if not are_span_tags(labels):
+        return codes, np.zeros((len(codes), len(codes)), bool)
+    pairs = np.stack(np.meshgrid(codes, codes, indexing="ij"), axis=2)
+    spans = Spans.of(Labels(labels, pairs.ravel()), np.arange(0, pairs.size + 1, 2))
+    joins = ((spans.types >= 0) & ~spans.opens).reshape(pairs.shape)[:, :, 1]
+    return spans.types.reshape(pairs.shape)[0, :, 1].copy(), joins.copy()
+
+
 class SchemeWriter:
     """Converts the BIOES tags that a tagger has learned into another scheme."""
 
@@ -112,14 +127,37 @@ class SchemeWriter:
         ways = [spellings(str(tag), scheme) for tag in learned]
         self._tags: list[Label] = [each[at] for each in ways for at in (0, -1)]
         endings = [None if tag == _OUTSIDE else str(tag)[1:] for tag in learned]
-        self._types = np.array(list(map(endings.index, endings)))
+        self.types = np.array(list(map(endings.index, endings)), np.int32)
         self._looks_ahead = "e" in SCHEMES[scheme]
+        # If a tag's neighbour matters, this has the tag beside each other one, and then alone.
+        self._pairs: list[list[Label]] | None = None
+        if not SCHEMES[scheme].isupper():
+            self._pairs = [
+                [*(way[-(ending == other)] for other in endings), way[0]]
+                for way, ending in zip(ways, endings, strict=True)
+            ]
 
     def write(self, codes: Ints, starts: Longs) -> Labels:
-        types, touches = self._types[codes], np.zeros(len(codes) + 1, bool)
+        types, touches = self.types[codes], np.zeros(len(codes) + 1, bool)
         touches[1:-1] = types[1:] == types[:-1]
         touches[starts] = False
         return Labels(self._tags, 2 * codes + (touches[1:] if self._looks_ahead else touches[:-1]))
+
+    def write_one(self, codes: list[int]) -> list[Label]:
+        """Writes one sentence, without the cost of NumPy's calls."""
+        if self._pairs is None:
+            return list(map(self._tags[::2].__getitem__, codes))
+        beside = [*codes[1:], -1] if self._looks_ahead else [-1, *codes]
+        return list(map(operator.getitem, map(self._pairs.__getitem__, codes), beside))
+
+    def shares(self, marginals: Doubles) -> Iterable[tuple[Label, Doubles]]:
+        """Yields each way to write each tag, with its probability at every token.
+
+        It takes a tag's probability at all, after a tag of the same type, and before one.
+        """
+        touching = marginals[:, 1 + self._looks_ahead]
+        ways = np.stack([marginals[:, 0] - touching, touching], axis=2)
+        return zip(self._tags, ways.reshape(len(ways), len(self._tags)).T, strict=True)
 
 
 def standardised(

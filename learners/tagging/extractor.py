@@ -20,15 +20,25 @@ from chares.learners.features.feature import (
     FeatureValues,
     Function,
     Memo,
+    detached,
 )
 from chares.learners.features.upstream import Learned
 from chares.learners.metrics import tag_schemes
 from chares.learners.tagging.features import templates_for
 from chares.learners.tagging.gazetteer import Gazetteer
-from chares.native.arrays import Ints
-from chares.native.tagging import NOTHING, Atom, Expansion, join_all, join_values, split_values
+from chares.native.arrays import Ints, Rows
+from chares.native.lexicon import Keys, merge
+from chares.native.tagging import (
+    NOTHING,
+    Atom,
+    DenseAtom,
+    Expansion,
+    join_all,
+    join_values,
+    split_values,
+)
 
-_MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 30
+_MOST_REMEMBERED, _MOST_NONZEROS, _RUN_NONZEROS = 1 << 20, 1 << 30, 1 << 24
 
 # A feature gives a token discrete values in one string, or names with their amounts.
 TokenValue = str | dict[str, float]
@@ -70,15 +80,32 @@ class TokenExtractor:
 
         return expand
 
-    def expand(self, sentences: Sentences) -> Expansion:
-        return self.expander(sentences)(0, len(sentences))
-
     def block(self, sentences: Sentences, as_spans: bool) -> Block:
         """Extracts sentences. `as_spans` converts the tags to the scheme that taggers learn."""
         labels, votes = self.labels(sentences), None
         if as_spans:
             labels, votes = tag_schemes.standardised(labels, sentences.starts, sentences.place)
-        return Block(*self.expand(sentences).named(), labels, starts=sentences.starts, votes=votes)
+        return Block(*self._named(sentences), labels, starts=sentences.starts, votes=votes)
+
+    def _named(self, sentences: Sentences) -> tuple[Keys, Rows]:
+        """Numbers the features a run of sentences at a time, as that takes much memory for each."""
+        expand = self.expander(sentences)
+        whole = expand(0, len(sentences))
+        if whole.offsets[-1] <= _RUN_NONZEROS:
+            return whole.named()
+        sizes = whole.offsets[sentences.starts]
+        cuts = sorted(
+            {*sizes.searchsorted(np.arange(0, sizes[-1], _RUN_NONZEROS)).tolist(), len(sentences)}
+        )
+        runs = [expand(*each).named() for each in itertools.pairwise(cuts)]
+        keys = runs[0][0]
+        for more, _ in runs[1:]:
+            keys, _ = merge(
+                keys, np.zeros(len(keys), np.int64), more, np.zeros(len(more), np.int64)
+            )
+        ids = np.concatenate([keys.match(own)[rows.ids] for own, rows in runs])
+        values = [rows.values for _, rows in runs if rows.values is not None]
+        return keys, Rows(whole.offsets, ids, np.concatenate(values) if values else None)
 
     def labels(self, sentences: Sentences) -> Labels:
         label = self._label
@@ -105,8 +132,7 @@ class TokenExtractor:
             codes, cells = _column(sentences, feature.name)
             return Categorical(codes, _converted(feature, cells, codes, sentences))
         if isinstance(feature, Gazetteer):
-            words = sentences.cut(sentences.cells(feature.of))
-            codes, matches = Categorical.of(list(feature.matches(words)))
+            codes, matches = feature.matches(sentences)
             return Categorical(codes, join_all(matches))
         if isinstance(feature, Learned):
             codes, answers = feature.of_tokens(sentences)
@@ -128,9 +154,10 @@ class TokenExtractor:
                 raise
             except Exception:  # It runs again, slowly, to find the token.
                 pass
-        return _interned(
-            feature, _map_guarded(feature, feature.result, tokens, None, sentences), sentences
+        results = _map_guarded(
+            feature, lambda token: detached(feature.result(token)), tokens, None, sentences
         )
+        return _interned(feature, results, sentences)
 
     def _by_column(self, name: str, sentences: Sentences) -> dict[Feature, Categorical]:
         """Returns the values of all the features of one column, running them only on new cells."""
@@ -213,9 +240,10 @@ def _over_sequences(feature: Function, sentences: Sentences) -> list[Value]:
         wholes = [wholes[first:stop] for first, stop in itertools.pairwise(cuts)]
         edges = [edges[cut] for cut in cuts]
     results: list[Value] = []
+    given = feature.apply_to_wholes([each for each in wholes if each])
     for whole, start, stop in zip(wholes, edges, edges[1:], strict=False):
         try:
-            results += feature.guarded(lambda x: list(feature.function(x)), whole) if whole else ()
+            results += feature.guarded(lambda: [*map(detached, next(given))]) if whole else ()
             if len(results) != stop:
                 raise FeatureError(
                     f"the feature {feature.name} gave {len(results) - start} results for a "
@@ -247,10 +275,23 @@ def _converted(
 
 
 def _interned(feature: Feature, results: list[Value], sentences: Sentences) -> Categorical:
+    if feature.is_real and _are_vectors(results):
+        return Categorical(_all_codes(sentences), results)
     if set(map(type, results)) <= {str, type(None)}:
         codes, distinct = Categorical.of(results)
         return Categorical(codes, _converted(feature, distinct, codes, sentences))
     return Categorical(_all_codes(sentences), _converted(feature, results, None, sentences))
+
+
+def _are_vectors(results: list[Value]) -> bool:
+    """Says whether all are arrays of finite floats, and of one length, as an encoder's are."""
+    if set(map(type, results)) != {np.ndarray} or len({(x.shape, x.dtype) for x in results}) > 1:
+        return False
+    first = results[0]
+    if first.ndim != 1 or not first.size or first.dtype.kind != "f":
+        return False
+    runs = (results[at : at + 4096] for at in range(0, len(results), 4096))
+    return all(np.abs(np.concatenate(run)).max() <= np.finfo(np.float32).max for run in runs)
 
 
 def _merged(found: FeatureValues) -> TokenValue:
@@ -268,5 +309,7 @@ def _atom(coded: Categorical, feature: Feature) -> Atom:
     codes, values = coded
     if not feature.is_real:
         return Atom(codes, values)
+    if values and type(values[0]) is np.ndarray:
+        return DenseAtom(values)
     amounts = [amount for each in values for amount in each.values()]
     return Atom(codes, join_all(values), amounts)

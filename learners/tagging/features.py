@@ -9,6 +9,7 @@ from chares.learners.features.feature import (
     Conjunction,
     Derived,
     Feature,
+    Function,
     Ngrams,
     as_feature,
     unique_names,
@@ -120,7 +121,9 @@ def products_of(feature: Feature) -> list[Product]:
 
 def _identity(atom: Feature) -> object:
     """Returns a key under which equal features, such as every `column("form")`, are one."""
-    is_plain = all(isinstance(each, str) for each in atom.definition())
+    definition = atom.definition()
+    is_plain = all(isinstance(each, str) for each in definition)
+    is_plain |= isinstance(atom, Function) and isinstance(definition[2], str)  # It is built in.
     return digest(atom) if is_plain else atom
 
 

@@ -1,16 +1,21 @@
 """The feature that finds a user's phrases in a sentence."""
 
+import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+import numpy as np
 
 from chares import InputError, temporary_directory
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.source import TextSource
+from chares.learners.data.sentences import Categorical, Sentences
+from chares.learners.data.source import TextSource, is_pipe
 from chares.learners.features.lookup import Lookup
 from chares.learners.features.upstream import Upstream, model_in_use
 from chares.learners.tagging.features import InSentence
+from chares.native.tagging.phrases import ROLES
 
 Phrases = str | os.PathLike[str] | Iterable[str | Iterable[str]]
 
@@ -35,31 +40,27 @@ class Gazetteer(InSentence, Upstream):
     def upstream(self) -> list[Upstream]:
         return [self]
 
-    def matches(self, sentences: Iterable[Sequence[object]]) -> Iterator[tuple[str, ...]]:
-        """Yields each word's place in each phrase that covers it, as in `B-city`."""
-        lookup = self.trained()
-        phrases, beginnings = lookup.table, lookup.beginnings
-        for sentence in sentences:
-            words = [self._plain(str(word)) for word in sentence]
-            found: list[tuple[str, ...]] = [()] * len(words)
-            for first, phrase in enumerate(words):
-                for last in range(first, len(words)):
-                    phrase += f" {words[last]}" if last > first else ""
-                    for name in phrases.get(phrase, ()):
-                        roles = "S" if last == first else f"B{'I' * (last - first - 1)}E"
-                        for at, role in enumerate(roles, first):
-                            found[at] += (f"{role}-{name}",)
-                    if phrase not in beginnings:
-                        break
-            yield from found
+    def matches(self, sentences: Sentences) -> Categorical:
+        """Returns each token's place in each phrase that covers it, as in `B-city`."""
+        lookup, (codes, cells) = self.trained(), sentences.column(self.of)
+        words = Categorical(codes, [self.normalised(str(each)) for each in cells]).cells()
+        roles = lookup.phrases.roles(words, sentences.starts)
+        codes, distinct = Categorical.of(roles.view(f"V{roles.shape[1]}").ravel().tolist())
+        table = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, roles.shape[1], 1)
+        bits = (table >> np.arange(len(ROLES)) & 1).reshape(-1, roles.shape[1] * len(ROLES))
+        names = self.value_names(lookup)
+        return Categorical(codes, [[*itertools.compress(names, row)] for row in bits.tolist()])
 
-    def _plain(self, phrase: str) -> str:
-        return " ".join((phrase.casefold() if self._ignores_case else phrase).split())
+    def value_names(self, lookup: Lookup) -> list[str]:
+        return [f"{role}-{name}" for name in lookup.classes for role in ROLES]
+
+    def normalised(self, text: str) -> str:
+        return " ".join((text.casefold() if self._ignores_case else text).split())
 
     def trained(self) -> Lookup:
         copy: Lookup | None = model_in_use(self)
         return copy or Lookup.of(
-            {x: filter(None, map(self._plain, _phrases(y))) for x, y in self._lists.items()}
+            {x: filter(None, map(self.normalised, _phrases(y))) for x, y in self._lists.items()}
         )
 
     def revive(self, stored: StoredModel) -> Lookup:
@@ -94,6 +95,8 @@ def gazetteer(
 def _phrases(given: TextSource | list[str]) -> list[str]:
     if isinstance(given, list):
         return given
+    if any(path.exists() and not path.is_dir() and is_pipe(path) for path in given.files()):
+        raise InputError(f"{given} is a pipe, and a gazetteer is read more than once; use a file")
     with temporary_directory() as spool:
         lines = [line.decode() for _, _, line in given.lines(spool)]
     if not any(map(str.strip, lines)):

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import NoneType
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.blocks import Block, Label, Labels, sorted_labels
@@ -15,7 +16,17 @@ from chares.learners.metrics import tag_schemes
 from chares.learners.strategies.sharded_problems import DataShape
 from chares.learners.tagging.decoding import MOST_STATES, InfeasibleError
 from chares.native import linear
-from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offsets_of, pick_runs
+from chares.native.arrays import (
+    Doubles,
+    Floats,
+    Ints,
+    Longs,
+    Rows,
+    aligned_zeros,
+    offsets_of,
+    pick_runs,
+)
+from chares.native.crf import Lattice
 from chares.native.features import renumbered
 from chares.native.lexicon import Keys
 from chares.native.online.decoder import MAX_LAG, Decoder, rows_for
@@ -24,6 +35,7 @@ from chares.native.tagging import AFTER, BEFORE, HashedFeatures, HashTable, hash
 
 KIND = "tagger"
 MOST_IDS, HASH_BYTES = 1 << 28, 8
+_MOST_PREFIXES = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,7 @@ class TaggerModel:
     table: WeightTable
     decoder: Decoder
     scheme: str | None  # Its spans are written in this scheme.
+    is_random_field: bool = False  # If so, its scores give probabilities.
 
     @staticmethod
     def of(learner: Learner, solutions: Sequence[object], shape: DataShape) -> "TaggerModel":
@@ -42,7 +55,8 @@ class TaggerModel:
         if not isinstance(table := solutions[0], WeightTable):
             dense = np.vstack(learner.assemble(list(solutions), shape))
             table = WeightTable.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
-        return TaggerModel(shape.classes, Keys.of([]), table, shape.decoder, shape.scheme)
+        parts = shape.classes, Keys.of([]), table, shape.decoder, shape.scheme
+        return TaggerModel(*parts, learner.traits.is_random_field)
 
     @property
     def weights(self) -> Floats:
@@ -60,7 +74,7 @@ class TaggerModel:
         table = WeightTable(slots[np.append(ids, [-1])], self.table.weights)
         keys = lexicon.take(kept)
         decoder = Decoder(self.decoder.beam, ends_of(keys, len(self.labels)), self.decoder.allowed)
-        return TaggerModel(self.labels, keys, table, decoder, self.scheme)
+        return replace(self, lexicon=keys, table=table, decoder=decoder)
 
     @functools.cached_property
     def tags(self) -> list[Label]:
@@ -72,7 +86,7 @@ class TaggerModel:
         return renumbered(block.rows, np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
 
     def rows_from(self, found: HashedFeatures) -> Rows:
-        return self._hash_table.rows(found.offsets, found.hashes, found.amounts)
+        return self.hash_table.rows(found.offsets, found.hashes, found.amounts)
 
     def decode(self, rows: Rows, starts: Longs) -> Ints:
         """Returns each token's position in `labels`, or -1 in a sentence that no tags fit."""
@@ -108,6 +122,42 @@ class TaggerModel:
         writer = self._writer if is_own else tag_schemes.SchemeWriter(learned.values, self.scheme)
         return writer.write(learned.codes, starts)
 
+    def written_one(self, codes: list[int]) -> list[Label]:
+        if self.scheme is None:
+            return list(map(self.labels.__getitem__, codes))
+        return self._writer.write_one(codes)
+
+    def marginals(self, rows: Rows, starts: Longs) -> Doubles:
+        """Returns an array of [tokens, tags] of probabilities, for sentences that some tags fit."""
+        lattice = Lattice(self.decoder, self.table, rows, starts)
+        if self.scheme is None:
+            return lattice.marginals(np.arange(len(self.labels), dtype=np.int32))[:, 0].clip(0, 1)
+        found = np.zeros((len(rows), len(self.tags)))
+        for tag, share in self._writer.shares(lattice.marginals(self._writer.types)):
+            found[:, self.tags.index(tag)] += share
+        return found.clip(0, 1)
+
+    def span_chances(self, rows: Rows, starts: Longs, codes: Ints) -> Doubles:
+        """Returns the probability of each span that `codes` mark, at its first token."""
+        return Lattice(self.decoder, self.table, rows, starts).span_chances(codes, *self._links)
+
+    @functools.cached_property
+    def _links(self) -> tuple[Ints, NDArray[np.bool_]]:
+        return tag_schemes.types_and_joins(self.labels)
+
+    def best_sequences(self, rows: Rows, most: int) -> list[tuple[list[Label], float]]:
+        """Returns the likeliest tags for one sentence, each with their probability."""
+        if not len(rows):
+            return [([], 1.0)]
+        if len(rows) * len(self.labels) * most > _MOST_PREFIXES:
+            raise InputError(
+                f"the {most:,} best of {len(rows):,} tokens with {len(self.labels)} tags are past "
+                f"the limit of {_MOST_PREFIXES:,} for the product of those; ask for fewer"
+            )
+        lattice = Lattice(self.decoder, self.table, rows, np.array([0, len(rows)]))
+        codes, probabilities = (each.tolist() for each in lattice.best_sequences(most))
+        return list(zip(map(self.written_one, codes), probabilities, strict=True))
+
     def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
         """Returns an array of [tokens, tags], given the earlier tags in `codes`."""
         rows, table = self.decoder.given(rows, starts, codes), self.table
@@ -136,6 +186,7 @@ class TaggerModel:
         arrays |= {"ids": used[order], "cells": cells, "weights": weights.flat[cells]}
         arrays["allowed"] = self.decoder.allowed.view(np.uint8)
         fields = {"labels": self.labels, "beam": self.decoder.beam, "scheme": self.scheme}
+        fields |= {"crf": True} if self.is_random_field else {}
         return StoredModel(KIND, fields, arrays)
 
     @staticmethod
@@ -157,9 +208,11 @@ class TaggerModel:
         )
         table.slots[ids] = np.arange(1, len(ids) + 1)
         table.weights[1:][np.divmod(cells, size)] = values
-        model = TaggerModel(labels, keys, table, Decoder(beam, ends, allowed != 0), scheme)
+        decoder, is_random_field = Decoder(beam, ends, allowed != 0), "crf" in stored.fields
+        stored.check(decoder.order == 1 or not is_random_field, "crf")
+        model = TaggerModel(labels, keys, table, decoder, scheme, is_random_field)
         # It is built now, so that a server's first call is as quick as the rest.
-        _ = model._hash_table
+        _ = model.hash_table
         return model
 
     @functools.cached_property
@@ -167,7 +220,7 @@ class TaggerModel:
         return offsets_of(rows_for(lags_of(self.lexicon), len(self.labels)))
 
     @functools.cached_property
-    def _hash_table(self) -> HashTable:
+    def hash_table(self) -> HashTable:
         return HashTable(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
 
     @functools.cached_property

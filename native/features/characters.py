@@ -32,22 +32,23 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def _class_of(character: str) -> int:
+def role_of(character: str) -> str:
+    """Names a character's `CharClass` of api.h, without its CHAR_."""
     category = unicodedata.category(character)
     if category[0] == "Z" or category == "Cc" or character == _ZERO_WIDTH_SPACE:
-        return int(lib.CHAR_SPACE)
+        return "space"
     if character in ("'", _RIGHT_QUOTE):
-        return int(lib.CHAR_APOSTROPHE)
+        return "apostrophe"
     if category[0] in "LN" or category == "Pc":
         is_unspaced = any(ord(character) in each for each in _UNSPACED) and category != "Nd"
-        return int(lib.CHAR_SINGLE if is_unspaced else lib.CHAR_LETTER)
+        return "single" if is_unspaced else "letter"
     if category[0] == "M":
-        return int(lib.CHAR_MARK)
-    return int(lib.CHAR_IGNORED if category == "Cf" else lib.CHAR_SINGLE)
+        return "mark"
+    return "ignored" if category == "Cf" else "single"
 
 
 def _classify(code_point: int) -> None:
-    CLASSES[code_point] = _class_of(chr(code_point))
+    CLASSES[code_point] = getattr(lib, f"CHAR_{role_of(chr(code_point)).upper()}")
 
 
 ffi.def_extern("classify_character")(_classify)

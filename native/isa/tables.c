@@ -10,8 +10,10 @@
     extern const VisionKernels isa##_vision;                                                  \
     extern const LeabraKernels isa##_leabra;                                                \
     extern const TreeKernels isa##_tree;                                                    \
+    extern const CrfKernels isa##_crf;                                                      \
     static const Kernels isa = {&isa##_linear,   &isa##_online, &isa##_embedding, &isa##_language, \
-                                &isa##_downpour, &isa##_vision,   &isa##_leabra, &isa##_tree}
+                                &isa##_downpour, &isa##_vision,   &isa##_leabra, &isa##_tree,  \
+                                &isa##_crf}
 
 JOIN(baseline);
 

@@ -3,7 +3,7 @@
 
 #include "kernels.h"
 #include "lexicon/sorting.h"
-#include "random.h"
+#include "lexicon/hash.h"
 
 /* Returns a key's first 16 bytes as a number. All 16 must be readable. */
 static inline __uint128_t start_of(const uint8_t *bytes, int64_t size) {
@@ -85,14 +85,7 @@ void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const i
 }
 
 void hash_keys(uint64_t *hashes, const Keys *keys) {
-    for (int64_t n = 0; n < keys->count; n++) {
-        int64_t at = keys->offsets[n], end = keys->offsets[n + 1];
-        uint64_t hash = hash_combine(0, (uint64_t)(end - at));
-        while (at < end) {
-            uint64_t word = 0;
-            for (int k = 0; k < 8 && at < end; k++) word = word << 8 | keys->bytes[at++];
-            hash = hash_combine(hash, word);
-        }
-        hashes[n] = hash;
-    }
+    for (int64_t n = 0; n < keys->count; n++)
+        hashes[n] =
+            hash_bytes(keys->bytes + keys->offsets[n], keys->offsets[n + 1] - keys->offsets[n]);
 }

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
 from chares.native.arrays import Floats, Hashes, Ints, Longs, Rows, pointer
@@ -64,8 +66,20 @@ class Atom:
             raise ValueError(f"{len(amounts)} amounts do not fit {offsets[kinds]} values")
         numbers = ffi.NULL if amounts is None else ffi.new("float[]", [*amounts, 1, 1])
         keys = offsets[kinds + 2], ends, data
-        self.rest = ffi.NULL if is_plain else offsets, kinds, keys, hashes, numbers
+        self.rest: tuple[Any, ...] = ffi.NULL if is_plain else offsets, kinds, keys, hashes, numbers
         return longest
+
+
+class DenseAtom(Atom):
+    """Holds a vector for every token, whose values are named by their positions."""
+
+    def __init__(self, vectors: Sequence[NDArray[np.floating]]) -> None:
+        count, dimension = len(vectors), len(vectors[0])
+        super().__init__(np.arange(count, dtype=np.int32), list(map(str, range(dimension))))
+        self.is_real = True
+        self.amounts = np.concatenate([*vectors, np.ones(2)], dtype=np.float32)
+        offsets = np.append(np.arange(count + 1) * dimension, len(self.amounts) - np.array([1, 0]))
+        self.rest = pointer(offsets), count, *self.rest[2:4], pointer(self.amounts), dimension
 
 
 class Templates:
@@ -84,18 +98,18 @@ class HashTable:
     """A hash table from the hashes of features to their ids."""
 
     def __init__(self, hashes: Hashes, ids: Ints) -> None:
-        self._bits = (2 * len(hashes)).bit_length()
-        self._memory = np.empty(ffi.sizeof("Bucket") << self._bits, np.uint8)
-        self._c = ffi.from_buffer("Bucket[]", self._memory)
+        self.bits = (2 * len(hashes)).bit_length()
+        self._memory = np.empty(ffi.sizeof("Bucket") << self.bits, np.uint8)
+        self.buckets = ffi.from_buffer("Bucket[]", self._memory)
         given = pointer(hashes), pointer(ids)
-        lib.fill_buckets(self._c, self._bits, *given, len(ids))
+        lib.fill_buckets(self.buckets, self.bits, *given, len(ids))
 
     def rows(self, offsets: Longs, hashes: Hashes, amounts: Floats | None) -> Rows:
         """Turns rows of hashes into rows of ids, leaving out the hashes that it lacks."""
         offsets, ids = offsets.copy(), np.empty(len(hashes), np.int32)
         amounts = None if amounts is None else amounts.copy()
         outputs = (pointer(ids), pointer(offsets), pointer(amounts))
-        lib.find_hashes(*outputs, len(offsets) - 1, pointer(hashes), self._c, self._bits)
+        lib.find_hashes(*outputs, len(offsets) - 1, pointer(hashes), self.buckets, self.bits)
         return Rows(
             offsets, ids[: offsets[-1]], None if amounts is None else amounts[: offsets[-1]]
         )

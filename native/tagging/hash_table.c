@@ -1,7 +1,7 @@
 /* A hash table from the hashes of features to their ids. */
 #include "kernels.h"
 
-enum { AHEAD = 24 };
+enum { AHEAD = 64 };
 
 void fill_buckets(Bucket *buckets, int32_t bits, const uint64_t *hashes, const int32_t *ids,
                   int64_t count) {
@@ -19,10 +19,14 @@ void find_hashes(int32_t *ids, int64_t *offsets, float *amounts, int64_t rows,
                  const uint64_t *hashes, const Bucket *buckets, int32_t bits) {
     uint64_t last = (UINT64_C(1) << bits) - 1;
     int64_t count = offsets[rows], n = 0, kept = 0;
+    for (int64_t at = 0; at < AHEAD && at < count; at++)
+        __builtin_prefetch(buckets + (hashes[at] & last));
     for (int64_t row = 1; row <= rows; row++) {
         for (; n < offsets[row]; n++) {
             if (n + AHEAD < count) __builtin_prefetch(buckets + (hashes[n + AHEAD] & last));
             uint64_t at = hashes[n] & last;
+            /* The first step has no branch, as whether it is needed cannot be predicted. */
+            at = (at + ((buckets[at].id >= 0) & (buckets[at].hash != hashes[n]))) & last;
             while ((buckets[at].id >= 0) & (buckets[at].hash != hashes[n])) at = (at + 1) & last;
             if (amounts) amounts[kept] = amounts[n];
             ids[kept] = buckets[at].id;

@@ -43,6 +43,13 @@ static inline int64_t pick(int64_t *combination, Range range) {
     return range.first + digit;
 }
 
+/* Returns the place of a value's key and hash. */
+static inline int64_t key_of(const Atom *atom, int64_t value) {
+    if (!atom->dimension) return value;
+    int64_t edge = value - atom->offsets[atom->kinds];
+    return edge < 0 ? value % atom->dimension : atom->dimension + edge;
+}
+
 static int is_single_valued(const Templates *all, const Template *template) {
     for (int32_t p = 0; p < template->count; p++)
         if (all->atoms[template->parts[p].atom].offsets) return 0;
@@ -72,20 +79,20 @@ static inline uint64_t with_lags(uint64_t hash, const Template *template) {
     return hash >> MAX_LAG | (uint64_t)template->lags << (64 - MAX_LAG);
 }
 
-/* Hashes a template whose parts have exactly one value each. */
-static void hash_single_valued(uint64_t *restrict hashes, int64_t *restrict ends,
-                               const Templates *all, const Template *template, Range sentence) {
-    for (int64_t token = sentence.first; token < sentence.stop; token++)
-        hashes[ends[token]] = template->hash;
-    for (const Part *part = template->parts; part < template->parts + template->count; part++) {
-        const Atom atom = all->atoms[part->atom];
-        for (int64_t token = sentence.first; token < sentence.stop; token++) {
-            uint64_t value = atom.hashes[code_at(&atom, token + part->offset, sentence)];
-            hashes[ends[token]] = hash_combine(hashes[ends[token]], value);
+/* Hashes a template whose `count` parts have exactly one value each. */
+static inline void hash_single_valued(uint64_t *restrict hashes, int64_t *restrict ends,
+                                      const Templates *all, const Template *template,
+                                      Range sentence, int32_t count) {
+    const Part *parts = template->parts;
+    for (int64_t token = sentence.first; token < sentence.stop; token++) {
+        uint64_t hash = template->hash;
+        for (int32_t p = 0; p < count; p++) {
+            const Atom *atom = all->atoms + parts[p].atom;
+            int64_t code = code_at(atom, token + parts[p].offset, sentence);
+            hash = hash_combine(hash, atom->hashes[code]);
         }
+        hashes[ends[token]++] = with_lags(hash, template);
     }
-    for (int64_t token = sentence.first; token < sentence.stop; token++)
-        hashes[ends[token]] = with_lags(hashes[ends[token]], template), ends[token]++;
 }
 
 static void hash_combinations(uint64_t *restrict hashes, float *restrict amounts,
@@ -109,7 +116,7 @@ static void hash_combinations(uint64_t *restrict hashes, float *restrict amounts
             for (int64_t p = 0, left = combination; p < template->count; p++) {
                 const Atom *atom = all->atoms + template->parts[p].atom;
                 int64_t value = pick(&left, ranges[p]);
-                hash = hash_combine(hash, atom->hashes[value]);
+                hash = hash_combine(hash, atom->hashes[key_of(atom, value)]);
                 if (atom->amounts) amount *= atom->amounts[value];
             }
             hashes[n] = with_lags(hash, template);
@@ -123,9 +130,11 @@ void hash_features(uint64_t *hashes, float *amounts, int64_t *ends, const Templa
         Range sentence = {all->starts[s], all->starts[s + 1]};
         for (int32_t number = 0; number < all->names.count; number++) {
             const Template *each = all->templates + number;
-            if (!amounts && is_single_valued(all, each))
-                hash_single_valued(hashes, ends, all, each, sentence);
-            else hash_combinations(hashes, amounts, ends, all, each, sentence);
+            if (amounts || !is_single_valued(all, each))
+                hash_combinations(hashes, amounts, ends, all, each, sentence);
+            else if (each->count == 1) /* This is the usual case, which is worth its own loop. */
+                hash_single_valued(hashes, ends, all, each, sentence, 1);
+            else hash_single_valued(hashes, ends, all, each, sentence, each->count);
         }
     }
 }
@@ -159,8 +168,9 @@ void name_features(uint8_t *bytes, int64_t *key_offsets, const Templates *all,
         const Template *template = all->templates + number;
         for (int64_t p = 0, combination = place - first; p < template->count; p++) {
             if (bytes) bytes[at] = p ? 0x1f : 0;
-            const Keys *values = &all->atoms[template->parts[p].atom].values;
-            at = append(bytes, at + 1, values, pick(&combination, ranges[p])) - 1;
+            const Atom *atom = all->atoms + template->parts[p].atom;
+            int64_t key = key_of(atom, pick(&combination, ranges[p]));
+            at = append(bytes, at + 1, &atom->values, key) - 1;
         }
         key_offsets[n + 1] = at;
     }

@@ -213,6 +213,22 @@ def test_tagging(blocks, python, sh, write):
     assert sh(commands).stdout.endswith("Dogs NNS B-NP\nbark VBP B-VP\n")
 
 
+def test_entities(blocks, python, sh, write, capsys):
+    commands, spec = blocks("entities.md", "sh", "python")
+    names = [("Ada Lovelace", "London"), ("Grace", "New York"), ("Alan Turing", "Leeds")]
+    records = [
+        {"text": text, "label": [[0, len(who), "PER"], [text.index(at), len(text) - 1, "LOC"]]}
+        for who, at in names * 5
+        for text in [f"{who} was born in {at}."]
+    ]
+    write("".join(json.dumps(each) + "\n" for each in records), "annotations.jsonl")
+    spans = json.loads(sh(commands).stdout.splitlines()[-1])["spans"]
+    assert [(each["start"], each["end"]) for each in spans] == [(0, 12), (25, 31)]
+    python(spec)
+    found = [line.rpartition(" ")[0] for line in capsys.readouterr().out.splitlines()]
+    assert found == ["Ada Lovelace PER", "London LOC"]
+
+
 def test_embeddings(blocks, python, sh, write):
     kinds = "sh", "python", "python", "sh", "python", "python"
     commands, spec, use, on_gpu, *features = blocks("embeddings.md", *kinds)

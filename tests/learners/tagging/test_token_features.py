@@ -31,7 +31,8 @@ FORM = column("form")
 def found(features, *lines, as_document=False):
     """Returns, for each token, a dict from each feature's name and values to its amount."""
     sentences = Sentences.of([x.split() for x in lines], (), "sentence {}".format, as_document)
-    keys, rows = TokenExtractor(features, column("tag")).expand(sentences).named()
+    expand = TokenExtractor(features, column("tag")).expander(sentences)
+    keys, rows = expand(0, len(sentences)).named()
     names = [key[8:].decode().replace("\0", "=").replace("\x1f", " ") for key in keys]
     amounts = [1] * len(rows.ids) if rows.values is None else rows.values.tolist()
     pairs = [(names[each], amount) for each, amount in zip(rows.ids, amounts, strict=True)]
