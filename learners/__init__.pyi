@@ -23,12 +23,9 @@ from .features.label_sets import multilabel as multilabel
 from .features.text import char_ngrams as char_ngrams, tokens as tokens
 from .grids import grid as grid
 from .language import Language as Language
-from .language.learners import (
-    RNNLM as RNNLM,
-    Interpolation as Interpolation,
-    KneserNey as KneserNey,
-)
+from .language.learners import RNNLM as RNNLM, Interpolation as Interpolation
 from .language.model import LanguageModel as LanguageModel
+from .language.ngram_learner import KneserNey as KneserNey
 from .leabra.learners import Leabra as Leabra, LVis as LVis
 from .leabra.model import LeabraModel as LeabraModel
 from .leabra.parts import Area as Area, Gabor as Gabor, Pathway as Pathway

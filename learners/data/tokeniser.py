@@ -1,6 +1,6 @@
 """Splits raw text into sentences of tokens, and keeps each token's place in the text.
 
-The built-in rules are those of the `tokens` feature, with the additions that docs/entities.md lists.
+The built-in rules are those of the `tokens` feature, with the additions in docs/entities.md.
 They are matched against a string that has a letter for the class of each character.
 """
 

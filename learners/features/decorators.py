@@ -59,7 +59,7 @@ class Batched(Function):
 
     def apply_to_all(self, cells: Sequence[Value]) -> list[Value]:
         """A missing cell gives nothing, and is kept from the function."""
-        present, results = [each for each in cells if each is not None], []
+        present, results = [each for each in cells if each is not None], list[Value]()
         for start in range(0, len(present), self._size):
             items = present[start : start + self._size]
             given = self.function(items)

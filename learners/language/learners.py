@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 
 from chares import InputError, saved_as
 from chares.learners.grids import Tunable
-from chares.learners.language.arpa import MAX_ORDER
 from chares.learners.settings import check_numbers
 
 _WHOLE = {
@@ -13,7 +12,6 @@ _WHOLE = {
     "bptt": (0, 2**31 - 1),
     "batch": (1, 1024),
     "checks": (1, 10_000),
-    "order": (1, MAX_ORDER),
     "min_count": (0, 2**63 - 1),
     "max_vocab": (3, 2**30),
 }
@@ -63,16 +61,6 @@ class RNNLM(LanguageLearner):
         super().__post_init__()
         if self.schedule not in ("linear", "halving"):
             raise InputError(f"RNNLM's schedule is 'linear' or 'halving', not {self.schedule!r}")
-
-
-@dataclass(frozen=True)
-class KneserNey(LanguageLearner):
-    """An n-gram model with interpolated modified Kneser-Ney smoothing."""
-
-    order: int = 5
-    _: KW_ONLY
-    min_count: int = 1
-    max_vocab: int | None = None
 
 
 @dataclass(frozen=True)

@@ -21,16 +21,17 @@ from chares.learners.engine.counting import (
 )
 from chares.learners.engine.input_changes import unchanged
 from chares.learners.engine.pipeline import Pipeline, PlanContext
-from chares.learners.engine.registry import models_of
 from chares.learners.engine.report import ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.language import held_out, kneser_ney, rescoring
 from chares.learners.language.corpus import MARKS, Corpus, EncodedText, pieces_of, write_corpus
-from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
-from chares.learners.language.model import LanguageModel, Mixture, perplexity_of
+from chares.learners.language.interpolating import interpolate
+from chares.learners.language.learners import RNNLM, Interpolation
+from chares.learners.language.model import LanguageModel, perplexity_of
 from chares.learners.language.nbest import NBest, NBestLists
 from chares.learners.language.ngram import NgramModel
+from chares.learners.language.ngram_learner import KneserNey
 from chares.learners.language.rnn_training import TrainRnn
 from chares.learners.language.settings import LanguageReport, LanguageSettings, texts
 from chares.learners.metrics.unlabelled import Perplexity
@@ -150,22 +151,10 @@ class LanguagePipeline(Pipeline):
         return corpus.report_fields(f"{ngrams:,} n-grams up to order {order}")
 
     async def _interpolate(self, build: Build, stage: Stage) -> object:
-        parts, dev = self.recipe.upstream(), texts(self.recipe.dev)
-        models = models_of(parts, self.context.built)
-        with unchanged(stage, dev, build.spool):
-            mixture = Mixture.tuned(
-                [models[each.identity] for each in parts], EncodedText.all_of(dev, build.spool)
-            )
-        mixture.save(self.model_path)
-        names = (getattr(each, "name", None) or repr(each) for each in parts)
-        terms = (f"{x:.3f} × {name}" for x, name in zip(mixture.weights, names, strict=True))
-        fields = {"summary": " + ".join(terms), "weights": mixture.weights}
-        return fields | {"words": len(mixture.words), "warnings": []}
+        return await interpolate(self.recipe, self.context, self.model_path, build, stage)
 
     async def _partial_scores(self, build: Build, text: Text) -> list[Perplexity]:
-        learner = self.recipe.learner
-        forgets = isinstance(learner, KneserNey) or getattr(learner, "independent", False)
-        pieces = pieces_of(text, build.spool, keeps_context=not forgets)
+        pieces = pieces_of(text, build.spool, self.recipe.keeps_context)
         return await build.pool.map([_ScorePiece(str(self.model_path), each) for each in pieces])
 
     async def _perplexities(self, build: Build, stage: Stage, sets: list[Text]) -> list[object]:

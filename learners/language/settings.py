@@ -10,9 +10,10 @@ from chares.learners.data.text import Text
 from chares.learners.engine.recipe import DeclaredPart, Recipe
 from chares.learners.engine.report import CurvePoint, Report, kept_epoch
 from chares.learners.features.upstream import Upstream
-from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
+from chares.learners.language.learners import RNNLM, Interpolation
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import NBest, NBestLists
+from chares.learners.language.ngram_learner import KneserNey
 from chares.learners.language.rescoring import Rescoring
 from chares.learners.metrics.scoring import Metric
 from chares.learners.metrics.unlabelled import Perplexity, perplexity
@@ -58,6 +59,12 @@ class LanguageSettings(Recipe[LanguageModel]):
     def effort(self) -> float:
         per_model = self.most_epochs * 3 if isinstance(self.learner, RNNLM) else 0.5
         return self.models_to_train * per_model
+
+    @property
+    def keeps_context(self) -> bool:
+        """Says whether the model may remember earlier sentences of a running text."""
+        learner = self.learner
+        return not (isinstance(learner, KneserNey) or getattr(learner, "independent", False))
 
     @property
     def has_dev(self) -> bool:

@@ -265,7 +265,8 @@ def test_a_spans_probability_is_that_of_all_the_tags_that_mark_it(letters, subje
 
     for words in "y", "xyzx", "yyx", "zyyz":
         every = [(spans_of(x), share) for x, share in tagger.top(list(words), 9**4)]
-        assert (found := tagger.spans(" ".join(words)))
+        found = tagger.spans(" ".join(words))
+        assert found
         for span in found:
             place = span.start // 2, span.end // 2, span.label
             total = sum(share for spans, share in every if place in spans)
