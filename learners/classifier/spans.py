@@ -44,9 +44,10 @@ def spans_in(
     tokens = [tokenised(text, tokeniser) for text in texts]
     data = predictor.recipe.data
     assert isinstance(data, SentenceSource)
-    # With the column named, the words cannot pass for another one, such as parts of speech.
-    names = ["form"] if "form" in data.names() else []
-    sentences, found = as_sentences(tokens, names, place), [list[TaggedSpan]() for _ in texts]
+    sentences, found = as_sentences(tokens, [], place), [list[TaggedSpan]() for _ in texts]
+    if "form" in data.names():
+        # Bare words stand for the column that is read first, which must not be another one.
+        sentences.words("form")
     if not sentences.size:
         return found
     if predictor.recipe.constraints:

@@ -160,8 +160,9 @@ def test_a_constraint_holds_in_the_probabilities_although_the_data_breaks_it():
 
 
 def test_folds_choose_among_a_grid():
-    _, report = trained(noisy(200), learner=CRF(l2=grid(0.1, 1e6)), cv=3)
-    assert "l2=0.1" in report.search.best
+    lines = [[(word, word.upper()) for word, _ in line] for line in noisy(200)]
+    _, report = trained(lines, learner=CRF(l1=grid(1e6, 0.1)), cv=3)
+    assert report.search.best == "CRF(l1=0.1)"
 
 
 @pytest.mark.parametrize("run", [1 << 24, 200])
