@@ -24,6 +24,7 @@ typedef struct {
 #include "tree/api.h"
 #include "embedding/api.h"
 #include "language/api.h"
+#include "ngram/api.h"
 #include "downpour/api.h"
 #include "vision/api.h"
 #include "leabra/api.h"

@@ -48,6 +48,10 @@ _COMMANDS = {
         "chares.learners.commands.rnnlm",
         "train or apply an RNN, with the RNNLM toolkit's flags",
     ),
+    "ngram": (
+        "chares.learners.commands.ngram",
+        "train or apply an n-gram model, with KenLM's flags",
+    ),
     "text": ("chares.learners.commands.text", "train a text classifier"),
     "tag": ("chares.learners.commands.tag", "train or apply a tagger for column files"),
     "vision": ("chares.learners.commands.vision", "train or apply a model of images"),

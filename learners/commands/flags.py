@@ -17,6 +17,9 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
         super().__init__(prog, description=description, allow_abbrev=False, **options)
 
+    def add_subparsers(self, **options: Any) -> Any:
+        return super().add_subparsers(parser_class=_ProgramParser, **options)
+
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print JSON in place of text")
 
@@ -26,6 +29,21 @@ class Parser(argparse.ArgumentParser):
                 f"{unknown[1]} is not supported; global flags, such as -n, come before the command"
             )
         super().error(message)
+
+
+class _ProgramParser(Parser):
+    """Parses one program of a command. A flag may come before an optional positional argument."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_parsing:  # Intermixed parsing calls this method in its turn.
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_parsing = False
 
 
 class CompatibleParser(Parser):

@@ -9,33 +9,41 @@ import json
 import math
 import operator
 import os
-import re
 import sys
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 import xxhash
 from numpy.typing import NDArray
 
-from chares import InputError, refresh, temporary_directory
+from chares import InputError, refresh
 from chares.learners.data.source import open_binary
-from chares.learners.data.store import Array, Json, is_stream, replacing_output, writing
+from chares.learners.data.store import (
+    Array,
+    Json,
+    is_stream,
+    release_pages,
+    replacing_output,
+    write_through,
+    writing,
+)
 from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 3
 _COMPRESSED = "compressed"
 # A model with none of these fields is written in format 1, which earlier releases open too.
 _FIELD_VERSIONS = dict.fromkeys(["probes", "pixel_scale", "image_shape"], 2) | dict.fromkeys(
-    ["calibration", "thresholds", "unit_length", "trees", "rank", _COMPRESSED], 3
+    ["calibration", "thresholds", "unit_length", "trees", "rank", "shifts", _COMPRESSED], 3
 )
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
+_CHUNK_BYTES = 1 << 24
 _DEEPEST = 100  # Models may be nested this deeply.
 
 # This field says how a model was trained. It plays no part in what the model answers.
@@ -147,8 +155,8 @@ class StoredModel:
 
     def size(self) -> int:
         """Returns the bytes that its file will take."""
-        arrays = _packed(self.arrays)
-        return len(safetensors.numpy.save(arrays, _metadata(self.kind, self.fields, arrays)))
+        header, arrays = _layout(self.kind, self.fields, _packed(self.arrays))
+        return len(header) + sum(each.nbytes for each in arrays)
 
     def compressed(self) -> "StoredModel":
         """Returns a smaller form to save, which `read` turns back into this one."""
@@ -180,26 +188,41 @@ def _write(path: Path, kind: str, fields: dict[str, Json], arrays: Arrays) -> No
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name the model's file")
     path.parent.mkdir(parents=True, exist_ok=True)
-    metadata = _metadata(kind, fields, packed := _packed(arrays))
-    if is_stream(path):  # A stream such as /dev/null must not be replaced.
-        with writing(path, as_named=False) as file:
-            file.write(safetensors.numpy.save(packed, metadata))
-        return
-    # safetensors writes through a temporary file of its own, which a kill would leave behind.
-    with replacing_output(path) as draft, temporary_directory(draft.parent) as folder:
-        try:
-            safetensors.numpy.save_file(packed, folder / "model", metadata)
-        except safetensors.SafetensorError as error:  # It gives an OSError only as text.
-            number = re.search(r"os error (\d+)", str(error))
-            if number is None:
-                raise
-            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
-        (folder / "model").replace(draft)
+    header, ordered = _layout(kind, fields, _packed(arrays))
+    with ExitStack() as stack:
+        if is_stream(path):  # A stream such as /dev/null must not be replaced.
+            file = stack.enter_context(writing(path, as_named=False))
+        else:
+            file = stack.enter_context(stack.enter_context(replacing_output(path)).open("wb"))
+        file.write(header)
+        write_through(file, (chunk for array in ordered for chunk in _chunks(array)))
 
 
-def _metadata(kind: str, fields: dict[str, Json], arrays: Arrays) -> dict[str, str]:
-    """There is one entry, because safetensors writes several in a random order."""
-    return {"chares": json.dumps(_description(kind, fields, arrays), sort_keys=True)}
+def _layout(kind: str, fields: dict[str, Json], arrays: Arrays) -> tuple[bytes, list[Array]]:
+    """Returns a safetensors header, and the arrays in their order, in which each is aligned.
+
+    The library's own writer would have the whole of a mapped model in memory at once.
+    """
+    ordered = sorted(arrays, key=lambda x: (-arrays[x].itemsize, arrays[x].dtype.kind, x))
+    description = json.dumps(_description(kind, fields, arrays), sort_keys=True)
+    header: dict[str, object] = {"__metadata__": {"chares": description}}
+    start = 0
+    for name in ordered:
+        array = arrays[name]
+        ends = [start, start := start + array.nbytes]
+        code = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": code, "shape": array.shape, "data_offsets": ends}
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text, [arrays[name] for name in ordered]
+
+
+def _chunks(array: Array) -> Iterator[memoryview]:
+    """Yields an array's bytes. Those of a mapped file do not stay in this process's memory."""
+    flat = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(flat), _CHUNK_BYTES):
+        yield flat[start : start + _CHUNK_BYTES].data
+        release_pages(flat)
 
 
 def _deflated(name: str, array: Array) -> Array:
@@ -318,5 +341,6 @@ def _checksum(description: dict[str, Json], arrays: Arrays) -> str:
     for name in sorted(arrays):
         array = arrays[name]
         digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        for chunk in _chunks(array):
+            digest.update(chunk)
     return digest.hexdigest()

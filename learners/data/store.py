@@ -102,6 +102,14 @@ def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
         raise failure from None
 
 
+def write_through(file: IO[bytes], chunks: Iterable[bytes | memoryview]) -> None:
+    """Writes chunks, and has the system start on the large ones, so that `fsync` waits less."""
+    for chunk in chunks:
+        if (size := file.write(chunk)) >= _MAP_FROM_BYTES and file.seekable():
+            # Linux writes changed pages out on this advice, and drops only those that are clean.
+            os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+
+
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(value), encoding="ascii")
@@ -123,16 +131,18 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 def write_arrays(
-    path: Path, arrays: Mapping[str, Iterable[Array] | Array | None], notes: object = None
+    path: Path,
+    arrays: Mapping[str, Iterable[Array] | Array | None] | Iterator[tuple[str, Array]],
+    notes: object = None,
 ) -> None:
     """Writes flat arrays end to end, then an index. An array may come as a stream of parts."""
     index = {}
     with replacing(path) as draft, draft.open("wb") as file:
-        for name, parts in arrays.items():
+        for name, parts in arrays.items() if isinstance(arrays, Mapping) else arrays:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             start = file.tell()
             for part in [parts] if isinstance(parts, np.ndarray) else parts or ():
-                file.write(np.ascontiguousarray(part).data)
+                write_through(file, [np.ascontiguousarray(part).data])
                 index[name] = part.dtype.str, start, file.tell()
         trailer = json.dumps([index, notes]).encode()
         file.write(trailer + len(trailer).to_bytes(8, "little"))
@@ -159,7 +169,7 @@ def release_pages(array: Array) -> None:
     owner: object = array
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, mmap.mmap):
+    if isinstance(owner, mmap.mmap) and memoryview(owner).readonly:  # No change can be lost.
         owner.madvise(mmap.MADV_DONTNEED)
 
 

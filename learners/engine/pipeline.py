@@ -155,7 +155,7 @@ class Pipeline(ABC):
 
     def model_to_publish(self, below: Mapping[object, StoredModel]) -> StoredModel:
         """`below` has the published models of the parts that it builds on, by their identities."""
-        return model_file.read(self.model_path)
+        return model_file.read(self.model_path, mapped=True, checked=True)
 
     def tidy(self, grid: Sequence["Pipeline"]) -> None:  # noqa: B027
         """Deletes files that it keeps within other stages' folders, and that no point needs."""

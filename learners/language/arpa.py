@@ -1,50 +1,29 @@
-"""The tables of a back-off n-gram model, in ARPA's text format and in a model file."""
+"""Reads a back-off n-gram model from ARPA's text format."""
 
-import itertools
 import math
 import re
 from array import array
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.console import count
-from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import TextSource
 from chares.learners.data.span import Span
-from chares.learners.data.store import Array, writing
 from chares.learners.language.corpus import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
-from chares.native.arrays import Floats, Ints, Longs
+from chares.learners.language.ngram_tables import Ngrams, RepeatedNgramError, stored_form, tables_of
+from chares.native.arrays import Floats
 from chares.native.lexicon import Keys
+from chares.native.ngram import MAX_ORDER
 
-KIND = "n-gram language model"
-MAX_ORDER = 16
-_NEVER = -99.0  # The format writes this for the log of zero.
-_WRITTEN_LINES = 1 << 16
+NEVER = -99.0  # The format writes this for the log of zero.
 _SIZE, _HEADING = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)"), re.compile(rb"\\(\d+)-grams:")
 _IRSTLM = re.compile(rb"([iq]ARPA)[\s\d]*")
-_CLOSED = b"# Training never met <unk>.\n"  # Other programs ignore this first line.
+CLOSED = b"# Training never met <unk>.\n"  # Other programs ignore this first line.
 _START = -1  # `<s>` is kept apart from END until the levels are built.
-
-
-@dataclass(frozen=True)
-class Level:
-    """Holds the n-grams of one order. ngram.py says how their keys are made."""
-
-    keys: Longs  # They are in ascending order.
-    logs: Floats  # NaN marks an n-gram that is only the suffix of a longer one.
-    backoffs: Floats  # The highest order has none.
-
-
-def stored_form(keys: Keys, is_open: bool, levels: list[Level]) -> StoredModel:
-    arrays: dict[str, Array] = {}
-    for order, level in enumerate(levels, 1):
-        arrays |= {f"{name}/{order}": values for name, values in vars(level).items()}
-    return StoredModel(KIND, {"order": len(levels), "open": is_open}, arrays | key_arrays(keys))
 
 
 @dataclass
@@ -59,7 +38,7 @@ def read(source: TextSource) -> StoredModel:
     path = source.path
     with temporary_directory() as spool:
         span = source.whole(spool, "the model")
-        is_closed = span.read(len(_CLOSED)).rstrip() == _CLOSED.rstrip()
+        is_closed = span.read(len(CLOSED)).rstrip() == CLOSED.rstrip()
         numbers = _marks_of(span)
         sections = _sections(span, numbers)
     for order, section in enumerate(sections, 1):
@@ -68,21 +47,13 @@ def read(source: TextSource) -> StoredModel:
             raise InputError(f"{path} promises {sizes}; correct its header, or copy it again")
     if END not in sections[0].words:
         raise InputError(f"{path} gives </s> no probability, so no sentence could end")
-    levels = _levels(path, sections, len(numbers) - 1)
-    is_open = bool(levels[0].logs[UNKNOWN] > _NEVER) and not is_closed
-    return stored_form(Keys.of([END_WORD, UNKNOWN_WORD, *list(numbers)[3:]]), is_open, levels)
-
-
-def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) -> None:
-    with writing(path) as file:
-        file.write(b"" if is_open else _CLOSED)
-        sizes = [int((~np.isnan(level.logs)).sum()) for level in levels]
-        sizes[0] += 1  # `<s>` has a line of its own.
-        file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % x for x in enumerate(sizes, 1)))
-        for order in range(1, len(levels) + 1):
-            file.write(b"\n\\%d-grams:\n" % order)
-            file.writelines(_lines(words, levels[:order]))
-        file.write(b"\n\\end\\\n")
+    words = Keys.of([END_WORD, UNKNOWN_WORD, *list(numbers)[3:]])
+    try:
+        logs, backoffs = _unigrams(sections[0], len(words))
+        is_open = bool(logs[UNKNOWN] > NEVER) and not is_closed
+        return stored_form(tables_of(words, is_open, logs, backoffs, _lists(path, sections)))
+    except RepeatedNgramError as error:
+        raise InputError(f"{path} lists one of its {error}-grams twice") from None
 
 
 def _marks_of(span: Span) -> dict[bytes, int]:
@@ -151,66 +122,30 @@ def _add(section: _Section, order: int, cells: list[bytes], numbers: dict[bytes,
         section.words.extend([numbers[word] for word in cells[1 : order + 1]])
     except KeyError as error:
         raise ValueError(f"{error.args[0].decode()!r} is not among the 1-grams") from None
-    section.logs.append(max(log, _NEVER))
-    section.backoffs.append(max(backoff, _NEVER))
+    section.logs.append(max(log, NEVER))
+    section.backoffs.append(max(backoff, NEVER))
 
 
-def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
-    """Builds the trie, with blanks for the suffixes of n-grams that a pruned model lacks."""
-    logs, backoffs = np.full(size, _NEVER, np.float32), np.zeros(size, np.float32)
-    words = np.array(sections[0].words)
-    _check_distinct(path, 1, words)
-    logs[words[words != _START]] = np.array(sections[0].logs)[words != _START]
-    backoffs[np.maximum(words[words != END], END)] = np.array(sections[0].backoffs)[words != END]
-    levels = [Level(np.arange(size), logs, backoffs)]
+def _unigrams(section: _Section, size: int) -> tuple[Floats, Floats]:
+    """Returns the log and the back-off weight of each word."""
+    logs, backoffs = np.full(size, NEVER, np.float32), np.zeros(size, np.float32)
+    words = np.array(section.words)
+    if np.bincount(words - _START).max() > 1:
+        raise RepeatedNgramError(1)
+    logs[words[words != _START]] = np.array(section.logs)[words != _START]
+    backoffs[np.maximum(words[words != END], END)] = np.array(section.backoffs)[words != END]
+    return logs, backoffs
 
-    usable = [_usable(section, order) for order, section in enumerate(sections[1:], 2)]
-    crossing = sum(len(x.logs) for x in sections[1:]) - sum(len(rows) for _, rows in usable)
+
+def _lists(path: str, sections: list[_Section]) -> list[Ngrams]:
+    """Returns the n-grams of each order from 2 up that fit in one sentence."""
+    lists, crossing = [], 0
+    for order, section in enumerate(sections[1:], 2):
+        grams = np.array(section.words, np.int32).reshape(-1, order)
+        fits = (grams[:, 1:] != _START).all(axis=1) & (grams[:, :-1] != END).all(axis=1)
+        values = (np.array(each)[fits] for each in (section.logs, section.backoffs))
+        lists.append(Ngrams(np.maximum(grams[fits], END), *values))
+        crossing += int((~fits).sum())
     if crossing:
         console.note(f"{path}: skipped {count(crossing, 'n-gram')} across the end of a sentence")
-    places = [grams[:, -1].astype(np.int64) for grams, _ in usable]
-    for at, section in enumerate(sections[1:]):
-        wanted = [x * size + y[:, -at - 2] for x, (y, _) in zip(places, usable[at:], strict=True)]
-        keys = np.unique(np.concatenate(wanted))
-        own, *places = map(keys.searchsorted, wanted)
-        _check_distinct(path, at + 2, own)
-        logs, backoffs = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
-        rows = usable[at][1]
-        logs[own], backoffs[own] = np.array(section.logs)[rows], np.array(section.backoffs)[rows]
-        levels.append(Level(keys, logs, backoffs))
-    return [*levels[:-1], Level(levels[-1].keys, levels[-1].logs, np.zeros(0, np.float32))]
-
-
-def _usable(section: _Section, order: int) -> tuple[Ints, Longs]:
-    """Returns the n-grams that fit in one sentence, and their positions in the section."""
-    grams = np.array(section.words, np.int32).reshape(-1, order)
-    rows = np.flatnonzero((grams[:, 1:] != _START).all(axis=1) & (grams[:, :-1] != END).all(axis=1))
-    return np.maximum(grams[rows], END), rows
-
-
-def _check_distinct(path: str, order: int, places: Longs) -> None:
-    if len(places) and np.bincount(places + 1).max() > 1:
-        raise InputError(f"{path} lists one of its {order}-grams twice")
-
-
-def _lines(words: list[bytes], levels: list[Level]) -> Iterator[bytes]:
-    level, last = levels[-1], np.array(words, object)
-    first = np.array([START_WORD, *words[1:]], object)
-    backoffs = level.backoffs
-    if len(levels) == 1:
-        yield _line(_NEVER, [START_WORD], float(backoffs[:1].sum()))
-        backoffs = np.where(np.arange(len(backoffs)) == END, 0, backoffs)
-    real = np.flatnonzero(~np.isnan(level.logs))
-    for some in np.array_split(real, len(real) // _WRITTEN_LINES + 1):
-        places, columns = some, []
-        for each in levels[:0:-1]:
-            places, firsts = np.divmod(each.keys[places], len(words))
-            columns.append(first[firsts])
-        weights = backoffs[some].tolist() if len(backoffs) else itertools.repeat(0.0)
-        grams = zip(*columns, last[places], strict=True)
-        yield from map(_line, level.logs[some].tolist(), grams, weights)
-
-
-def _line(log: float, gram: list[bytes] | tuple[bytes, ...], backoff: float) -> bytes:
-    weight = b"\t%.7g" % backoff if backoff else b""
-    return b"%.7g\t%s%s\n" % (log, b" ".join(gram), weight)
+    return lists

@@ -117,9 +117,9 @@ class Corpus:
     def is_open(self) -> bool:
         return bool(self.counts[UNKNOWN])
 
-    def report_fields(self, model: str) -> dict[str, object]:
+    def report_fields(self, model: str, words: int | None = None) -> dict[str, object]:
         """Returns what a report says of it, and of the `model` that was trained on it."""
-        words, tokens = len(self.keys), len(self.tokens) - 1
+        words, tokens = words or len(self.keys), len(self.tokens) - 1
         summary = f"{words:,} words in {tokens:,} tokens; {model}"
         return {"words": words, "tokens": tokens, "summary": summary, "warnings": []}
 

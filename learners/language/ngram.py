@@ -1,98 +1,85 @@
-"""A back-off n-gram model, as a trie that leads from the last word to those before it.
+"""A back-off n-gram model."""
 
-An n-gram's key is (the place of its last n - 1 words in the level below) x (the size of the
-vocabulary) + (its first word). END also stands for the start of a sentence: so the unigram END has
-the probability of `</s>` and the back-off weight of `<s>`.
-"""
-
+import dataclasses
+import math
 import os
-from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
-from chares.learners.data.store import Array
-from chares.learners.language import arpa
-from chares.learners.language.arpa import MAX_ORDER, Level
-from chares.learners.language.corpus import END, END_WORD, UNKNOWN, EncodedText, TokenScores
-from chares.learners.language.model import LanguageModel, numbered, stored_words
-from chares.native.arrays import Doubles, Ints, Longs
+from chares.learners.language import arpa_writing, ngram_tables
+from chares.learners.language.corpus import (
+    UNKNOWN,
+    EncodedText,
+    Sentence,
+    TokenScores,
+    words_in,
+)
+from chares.learners.language.model import LanguageModel, stored_words
+from chares.learners.language.quantising import quantised_level
+from chares.learners.settings import real_number
+from chares.native.arrays import Doubles
 from chares.native.lexicon import Keys
-
-# It has a word for each n-gram, or -1 where there is none.
-Column = Ints | Longs
+from chares.native.ngram import NgramState, Tables
 
 
 class NgramModel(LanguageModel):
-    _KIND = arpa.KIND
+    _KIND = ngram_tables.KIND
 
-    def __init__(self, keys: Keys, is_open: bool, levels: list[Level]) -> None:
-        super().__init__(keys, is_open)
-        self._levels = levels
+    def __init__(self, tables: Tables) -> None:
+        super().__init__(tables.words, tables.is_open)
+        self.tables = tables
 
     def __repr__(self) -> str:
-        ngrams = sum(len(level.keys) for level in self._levels)
-        sizes = f"{len(self._keys):,} words, with {ngrams:,} n-grams"
-        return f"<{len(self._levels)}-gram language model of {sizes}>"
+        sizes = f"{len(self._keys):,} words, with {sum(self.tables.sizes):,} n-grams"
+        return f"<{self.tables.order}-gram language model of {sizes}>"
 
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
-        arpa.write(checked_path(self, path), list(self._keys), self._is_open, self._levels)
+        arpa_writing.write(checked_path(self, path), self.tables)
+
+    def quantised(self) -> "NgramModel":
+        """Returns a smaller model, with 8 bits for each value of an n-gram of order 2 or more."""
+        levels = list(map(quantised_level, self.tables.levels))
+        return NgramModel(dataclasses.replace(self.tables, levels=levels))
+
+    def score(self, sentence: Sentence, *, unknown: float | None = None) -> float:
+        penalty = math.nan if unknown is None else real_number("unknown=", unknown, -math.inf, 0)
+        if isinstance(sentence, str):
+            return self.tables.score_sentence(sentence.encode(errors="surrogatepass"), penalty)
+        text = b" ".join(words := words_in(sentence))
+        if text.split() == words:
+            return self.tables.score_sentence(text, penalty)
+        return super().score([x.decode(errors="surrogatepass") for x in words], unknown=unknown)
+
+    def start(self) -> NgramState:
+        return self.tables.start()
+
+    def advance(self, state: NgramState, word: str) -> tuple[float, NgramState]:
+        log, after = self.tables.advance(state, word.encode(errors="surrogatepass"))
+        if math.isnan(log):
+            raise InputError(f"{state!r:.60} is not a state of {self!r}")
+        return log, after
 
     def score_tokens(self, encoded: EncodedText, is_running: bool) -> TokenScores:
-        tokens, known = numbered(encoded, self._rows)
-        context = [tokens[:-1]]
-        while len(context) < len(self._levels) - 1:
-            last = context[-1]
-            context.append(np.where(last > END, np.roll(last, 1), -1))
-        return self._logs(tokens[1:], context), known
+        tokens = self.tables.find(Keys.of(encoded.words))[encoded.tokens[1:]]
+        known = tokens >= 0
+        return self.tables.score_tokens(np.where(known, tokens, np.int32(UNKNOWN))), known
 
-    def _advance(self, state: tuple[int, ...] | None, word: bytes) -> tuple[int, ...]:
-        before = () if state is None or word == END_WORD else state
-        return (self._rows.get(word, UNKNOWN), *before)[: len(self._levels)]
+    def score_lines(self, text: bytes) -> Doubles:
+        return self.tables.score_lines(text)
 
-    def _next_probabilities(self, state: tuple[int, ...]) -> Doubles:
-        return 10 ** self._logs(np.arange(len(self._keys)), [np.array([x]) for x in state])
+    def _advance(self, state: NgramState | None, word: bytes) -> NgramState:
+        return self.tables.advance(state or self.tables.start(), word)[1]
 
-    def _logs(self, words: Column, context: Sequence[Column]) -> Doubles:
-        """Returns each word's log10 probability. The context has the latest word first."""
-        logs = self._levels[0].logs[words].astype(np.float64)
-        _, *grams = self._places([words, *context])
-        steps = zip(self._levels, self._levels[1:], self._places(context), grams, strict=False)
-        for lower, level, before, gram in steps:
-            own = _take(level.logs, gram, np.nan)
-            logs = np.where(np.isnan(own), logs + _take(lower.backoffs, before, 0), own)
-        return logs
-
-    def _places(self, columns: Sequence[Column]) -> Iterator[Longs]:
-        """Yields, for each order, where the n-grams that end with the first column are, or -1."""
-        places = columns[0].astype(np.int64)
-        yield places
-        for level, words in zip(self._levels[1:], columns[1:], strict=False):
-            wanted = np.where((places < 0) | (words < 0), -1, places * len(self._keys) + words)
-            found = np.minimum(level.keys.searchsorted(wanted), len(level.keys) - 1)
-            places = np.where(_take(level.keys, found, -2) == wanted, found, -1)
-            yield places
+    def _next_probabilities(self, state: NgramState) -> Doubles:
+        return 10 ** self.tables.score_next_words(state)
 
     def to_stored(self) -> StoredModel:
-        return arpa.stored_form(self._keys, self._is_open, self._levels)
+        return ngram_tables.stored_form(self.tables)
 
     @classmethod
     def build_from(cls, stored: StoredModel) -> Self:
-        keys, is_open = stored_words(stored)
-        order, levels = stored.field("order", int), []
-        stored.check(1 <= order <= MAX_ORDER, "order")
-        for n in range(1, order + 1):
-            grams = stored.array(f"keys/{n}", np.int64, len(keys) if n == 1 else None)
-            logs = stored.array(f"logs/{n}", np.float32, len(grams), is_finite=False)
-            size = len(grams) if n < order else 0
-            backoffs = stored.array(f"backoffs/{n}", np.float32, size, is_finite=False)
-            levels.append(Level(grams, logs, backoffs))
-        return cls(keys, is_open, levels)
-
-
-def _take(values: Array, places: Longs, missing: float) -> Array:
-    if not len(values):
-        return np.full(len(places), missing)
-    return np.where(places < 0, missing, values[places])
+        return cls(ngram_tables.tables_in(stored, *stored_words(stored)))

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from chares import InputError
-from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data.span import Span
 from chares.learners.data.store import from_json
@@ -24,14 +23,14 @@ from chares.learners.engine.pipeline import Pipeline, PlanContext
 from chares.learners.engine.report import ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.language import held_out, kneser_ney, rescoring
-from chares.learners.language.corpus import MARKS, Corpus, EncodedText, pieces_of, write_corpus
+from chares.learners.language import held_out, rescoring
+from chares.learners.language.corpus import MARKS, EncodedText, pieces_of, write_corpus
 from chares.learners.language.interpolating import interpolate
 from chares.learners.language.learners import RNNLM, Interpolation
 from chares.learners.language.model import LanguageModel, perplexity_of
 from chares.learners.language.nbest import NBest, NBestLists
-from chares.learners.language.ngram import NgramModel
 from chares.learners.language.ngram_learner import KneserNey
+from chares.learners.language.ngram_training import train_ngrams
 from chares.learners.language.rnn_training import TrainRnn
 from chares.learners.language.settings import LanguageReport, LanguageSettings, texts
 from chares.learners.metrics.unlabelled import Perplexity
@@ -130,25 +129,7 @@ class LanguagePipeline(Pipeline):
     async def _count_ngrams(
         self, learner: KneserNey, path: Path, build: Build, stage: Stage
     ) -> object:
-        corpus, order = Corpus.open(path), learner.order
-        ranges = kneser_ney.ranges(corpus.counts)
-        parts = [stage.folder / f"ngrams-{low}" for low, _ in ranges]
-        tasks = [
-            kneser_ney.CountNgrams(str(path), order, low, high, str(part))
-            for (low, high), part in zip(ranges, parts, strict=True)
-        ]
-        await build.pool.write_missing(tasks, stage.kind)
-        levels, scarce = kneser_ney.smooth(parts, order, len(corpus.keys))
-        for part in parts:
-            part.unlink()
-        if scarce:
-            orders = ", ".join(map(str, scarce))
-            console.note(
-                f"{stage.series}: too few rare n-grams of order {orders} to fit their discounts"
-            )
-        NgramModel(corpus.keys, corpus.is_open, levels).save(self.model_path)
-        ngrams = sum(len(each.keys) for each in levels)
-        return corpus.report_fields(f"{ngrams:,} n-grams up to order {order}")
+        return await train_ngrams(learner, path, self.model_path, build, stage)
 
     async def _interpolate(self, build: Build, stage: Stage) -> object:
         return await interpolate(self.recipe, self.context, self.model_path, build, stage)

@@ -20,12 +20,14 @@ import pytest
 from chares import InputError
 from chares.learners import (
     SVM,
+    KneserNey,
     LabelTree,
     Vectors,
     char_ngrams,
     column,
     learn,
     load,
+    read,
     real,
     scaled,
     tfidf,
@@ -136,6 +138,25 @@ def test_damaged_bytes_are_refused_or_change_nothing(stored_parts, write):
         with contextlib.suppress(InputError):
             vectors = Vectors.load(path, mmap=True)
             assert len(vectors.words) == len(vectors.array)
+
+
+@pytest.mark.timeout(120 + CASES)
+@pytest.mark.parametrize("quantise", [False, True])
+def test_damaged_ngram_tables_work_or_are_refused(quantise, write, tmp_path, monkeypatch):
+    monkeypatch.setattr("chares.learners.language.ngram_tables._SEGMENT_SIZE", 40)
+    lines, refused = [row["text"] for row in text_rows()], 0
+    part = learn(data=read.text(write("\n".join(lines))), learner=KneserNey(3, quantise=quantise))
+    part.train()
+    for case in range(CASES):
+        damaged(random.Random(case), part.model.to_stored()).save(tmp_path / "model")
+        try:
+            model = load(tmp_path / "model")
+        except InputError:
+            refused += 1
+            continue
+        assert len(model.scores(lines)) == len(model.score_lines("\n".join(lines).encode()))
+        model.next_word("plum fig"), model.quantised().save_arpa(tmp_path / "arpa")
+    assert 0 < refused < CASES
 
 
 def text_rows():

@@ -28,6 +28,13 @@ def leaves(value):
     return [value]
 
 
+def ngram_values(stored):
+    """Returns the values of each kind, in any layout, apart from the indices that lead to them."""
+    kinds = "logs", "backoffs", "weights", "key_bytes"
+    of_kinds = ([x.ravel() for name, x in stored.arrays.items() if y in name] for y in kinds)
+    return [sorted(np.concatenate([[], *each])) for each in of_kinds]
+
+
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_stored_model_gives_its_answers_and_is_saved_whole(name, stored_parts, isa, tmp_path):
     part, ask, path = stored_parts[name]
@@ -35,7 +42,12 @@ def test_a_stored_model_gives_its_answers_and_is_saved_whole(name, stored_parts,
     expected = pytest.approx(leaves(ANSWERS[name]), abs=1e-3 if name == "leabra" else 1e-5)
     assert leaves(ask(part.load(path))) == expected
     part.save(tmp_path / "again")
-    assert model_file.read(tmp_path / "again").checksum() == model_file.read(path).checksum()
+    again, stored = model_file.read(tmp_path / "again"), model_file.read(path)
+    if name in ("ngram", "mixture"):  # N-grams are migrated to another layout.
+        assert ngram_values(again) == ngram_values(stored)
+        assert leaves(ask(part.load(tmp_path / "again"))) == expected
+    else:
+        assert again.checksum() == stored.checksum()
 
 
 def test_the_stored_model_of_the_tag_command_tags(write, capfd):
