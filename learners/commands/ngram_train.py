@@ -48,7 +48,7 @@ def train(flags: argparse.Namespace, arguments: list[str]) -> None:
             return
         report, pieces = built[0][_NAME], built[1]
         if flags.model:
-            copy_file(Path(report.model), flags.model)
+            copy_file(Path(report.model), flags.model, may_move=True)
         if arpa:
             _join(pieces, arpa)
     report = dataclasses.replace(report, name=str(text), model=str(output))

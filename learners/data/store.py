@@ -120,14 +120,14 @@ def read_json(path: Path) -> Json:
     return json.loads(path.read_bytes()) if path.is_file() else None
 
 
-def copy_file(source: Path, target: Path) -> None:
+def copy_file(source: Path, target: Path, *, may_move: bool = False) -> None:
     """Copies a finished file of a run to a user's output, which may be a stream."""
     if is_stream(target):
         with writing(target, as_named=False) as file, source.open("rb") as built:
             return shutil.copyfileobj(built, file)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing_output(target) as draft:
-        shutil.copyfile(source, draft)
+        (shutil.move if may_move else shutil.copyfile)(source, draft)
 
 
 def write_arrays(

@@ -18,7 +18,7 @@ from chares.learners.language.corpus import (
     TokenScores,
     words_in,
 )
-from chares.learners.language.model import LanguageModel, stored_words
+from chares.learners.language.model import LanguageModel
 from chares.learners.language.quantising import quantised_level
 from chares.learners.settings import real_number
 from chares.native.arrays import Doubles
@@ -82,4 +82,6 @@ class NgramModel(LanguageModel):
 
     @classmethod
     def build_from(cls, stored: StoredModel) -> Self:
-        return cls(ngram_tables.tables_in(stored, *stored_words(stored)))
+        return cls(
+            ngram_tables.tables_in(stored, stored.keys(), stored.field("open", bool))
+        )  # TEMP

@@ -81,7 +81,7 @@ def tables_of(
             weights[places] = np.where(own.words[:, -1] == END, 0, own.backoffs)
         levels.append(Level(list(_segments(entries, weights, cuts, contexts))))
         contexts = len(keys)
-    return Tables(words, is_open, logs, backoffs, cuts, levels)
+    return Tables(words, is_open, logs, backoffs, cuts, levels, has_suffixes=False)
 
 
 def _segments(entries: Ints, backoffs: Floats, cuts: Longs, contexts: int) -> Iterator[Segment]:
@@ -111,9 +111,8 @@ def stored_form(tables: Tables) -> StoredModel:
             named |= segment_arrays(segment, f"{order}/{number}/")
         named |= {f"{order}/{x}": y for x in _CODEBOOKS if (y := getattr(level, x)) is not None}
     shifts = [segment.shift for level in tables.levels for segment in level.segments]
-    return StoredModel(
-        KIND, {"order": tables.order, "open": tables.is_open, "shifts": shifts}, named
-    )
+    flags = {"open": tables.is_open, "has_suffixes": tables.has_suffixes}
+    return StoredModel(KIND, {"order": tables.order, "shifts": shifts, **flags}, named)
 
 
 def tables_in(stored: StoredModel, words: Keys, is_open: bool) -> Tables:
@@ -144,7 +143,7 @@ def tables_in(stored: StoredModel, words: Keys, is_open: bool) -> Tables:
         contexts = len(levels[-1])
     logs = stored.array("logs", np.float32, len(words), is_finite=False)
     backoffs = stored.array("backoffs", np.float32, len(words), is_finite=False)
-    return Tables(words, is_open, logs, backoffs, cuts, levels)
+    return Tables(words, is_open, logs, backoffs, cuts, levels, stored.field("has_suffixes", bool))
 
 
 def _segment_in(

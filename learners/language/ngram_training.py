@@ -163,7 +163,7 @@ class _Estimation:
         )
         words, cuts = self.corpus.keys.between(0, self._kept), np.array(self._cuts)
         unigrams = logs.astype(np.float32), summary["backoffs"]
-        return Tables(words, self.corpus.is_open, *unigrams, cuts, levels)
+        return Tables(words, self.corpus.is_open, *unigrams, cuts, levels, has_suffixes=True)
 
 
 @dataclass(frozen=True)

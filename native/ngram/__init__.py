@@ -81,6 +81,7 @@ class Tables:
     backoffs: Floats
     cuts: Longs  # These are the first word of each segment, and then the number of words.
     levels: Sequence[Level]
+    has_suffixes: bool  # If so, an n-gram is there only if its last n - 1 words are too.
 
     @property
     def order(self) -> int:
@@ -161,6 +162,7 @@ class Tables:
                 fields.append(segment.as_c(words, contexts) | codebooks | {"first": first})
         tables = ffi.new("NgramTables *")
         tables.order, tables.segment_count = self.order, len(ranges)
+        tables.has_suffixes = self.has_suffixes
         tables.words = len(self.words), pointer(self.words.offsets), pointer(self.words.data)
         tables.logs, tables.backoffs = pointer(self.logs), pointer(self.backoffs)
         owned = pointer(segment_of_words(self.cuts)), ffi.new("NgramSegment[]", fields)

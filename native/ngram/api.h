@@ -98,6 +98,7 @@ typedef struct {
 
 typedef struct {
     int32_t order, segment_count;
+    int32_t has_suffixes; /* If so, an n-gram is there only if its last n - 1 words are too. */
     Keys words;
     int32_t slot_bits;
     VocabularySlot *slots;        /* [1 << slot_bits], at least half of which stay empty */

@@ -12,7 +12,7 @@ from chares.native.ngram import WIDEST_SHIFT, Bytes, Segment, bucket_count, rema
 
 # An entry is a row of three cells: a word, a context, and the bits of a log10 probability.
 ENTRY_CELLS = 3
-_BUCKET_NGRAMS = 16  # On average a bucket has from half as many n-grams up to this many.
+_BUCKET_NGRAMS = 8  # On average a bucket has from half as many n-grams up to this many.
 
 # It returns an array of so many zeros, of a type.
 Allocator = Callable[[int, type[np.generic]], NDArray[Any]]

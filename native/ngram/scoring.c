@@ -4,7 +4,7 @@
 
 #include "ngram/vocabulary.h"
 
-enum { BLOCK = 128, END = 0, UNKNOWN = 1 };
+enum { BLOCK = 256, SHORT = 8, END = 0, UNKNOWN = 1 };
 
 /* nodes[n][t] is the number of the n-gram that ends with token t, or -1. Token 0 is the one before
  * the block, and nodes[1] has the words. */
@@ -27,50 +27,73 @@ static inline float value_at(const void *values, const float *codebook, int64_t 
     return codebook ? codebook[((const uint8_t *)values)[place]] : ((const float *)values)[place];
 }
 
+/* A binary search for the last remainder that is no more than its own. */
+typedef struct {
+    const NgramSegment *segment;
+    const uint8_t *remainders;
+    uint64_t key, mask;
+    int64_t shift, start, size;
+} Search;
+
+static inline uint64_t remainder_in(const Search *search, int64_t place) {
+    int64_t bit = place * search->shift;
+    return load_bits(search->remainders + (bit >> 3)) >> (bit & 7) & search->mask;
+}
+
+static inline void halve(Search *search) {
+    const int64_t half = search->size >> 1;
+    search->start += half & -(int64_t)(remainder_in(search, search->start + half) <= search->key);
+    search->size -= half;
+}
+
+/* Fetches all that is left of a short search, or the next probe of a long one. */
+static inline void prefetch(const Search *search) {
+    const int64_t half = search->size > SHORT ? search->size >> 1 : 0;
+    const uint8_t *remainders = search->remainders;
+    __builtin_prefetch(remainders + ((search->start + half) * search->shift >> 3));
+    __builtin_prefetch(remainders + ((search->start + search->size - half) * search->shift >> 3));
+}
+
 static inline void find_order(Block *block, const NgramTables *self, int32_t n) {
-    const NgramSegment *segments = segments_of(self, n), *chosen[BLOCK];
-    const int64_t *words = block->nodes[1], *contexts = block->nodes[n - 1];
-    int64_t *found = block->nodes[n];
-    int32_t tokens[BLOCK + 1], starts[BLOCK], sizes[BLOCK], count = 0;
-    uint64_t keys[BLOCK];
-    for (int32_t t = 1; t <= block->count; t++) {
+    const NgramSegment *segments = segments_of(self, n);
+    const int64_t *words = block->nodes[1], *contexts = block->nodes[n - 1], step = block->step;
+    int64_t *found = block->nodes[n], suffix_mask = self->has_suffixes ? -1 : 0;
+    int32_t tokens[BLOCK + 1], count = 0, left = 0;
+    Search searches[BLOCK], *long_ones[BLOCK + 1];
+    for (int32_t t = 1, stop = block->count; t <= stop; t++) {
         tokens[count] = t, found[t] = -1;
-        count += contexts[(t - 1) * block->step] >= 0;
+        count += (contexts[(t - 1) * step] | (contexts[t] & suffix_mask)) >= 0;
     }
     for (int32_t k = 0; k < count; k++) {
         const int32_t t = tokens[k];
-        const NgramSegment *segment = chosen[k] = segments + self->segment_of[words[t]];
-        keys[k] = key_of(segment, (int32_t)words[t], contexts[(t - 1) * block->step]);
-        __builtin_prefetch(segment->buckets + (keys[k] >> segment->shift));
+        const NgramSegment *segment = segments + self->segment_of[words[t]];
+        uint64_t key = key_of(segment, (int32_t)words[t], contexts[(t - 1) * step]);
+        uint64_t mask = low_bits(UINT64_MAX, segment->shift), bucket = key >> segment->shift;
+        searches[k] = (Search){segment, segment->remainders, key & mask, mask, segment->shift, bucket};
+        __builtin_prefetch(segment->buckets + bucket);
     }
-    for (int32_t k = 0; k < count; k++) {
-        const NgramSegment *segment = chosen[k];
-        const int32_t *bucket = segment->buckets + (keys[k] >> segment->shift);
-        starts[k] = bucket[0], sizes[k] = bucket[1] - bucket[0];
-        keys[k] = low_bits(keys[k], segment->shift);
-        int64_t middle = starts[k] + sizes[k] / 2;
-        __builtin_prefetch(segment->remainders + (middle * segment->shift >> 3));
+    for (Search *search = searches; search < searches + count; search++) {
+        const int32_t *bucket = search->segment->buckets + search->start;
+        search->size = bucket[1] - bucket[0];
+        search->start = search->size ? bucket[0] : 0; /* An empty bucket needs no fetch. */
+        prefetch(search);
+        long_ones[left] = search, left += search->size > SHORT;
     }
-    /* All the binary searches take one step in each round, and those that are done drop out. */
-    int32_t active[BLOCK + 1], left = 0;
-    for (int32_t k = 0; k < count; k++) active[left] = k, left += sizes[k] > 1;
-    while (left) {
-        int32_t kept = 0;
-        for (int32_t a = 0; a < left; a++) {
-            const int32_t k = active[a], half = sizes[k] / 2;
-            const NgramSegment *segment = chosen[k];
-            starts[k] += half & -(remainder_at(segment, starts[k] + half) <= keys[k]);
-            sizes[k] -= half;
-            int64_t middle = starts[k] + sizes[k] / 2;
-            __builtin_prefetch(segment->remainders + (middle * segment->shift >> 3));
-            active[kept] = k, kept += sizes[k] > 1;
+    /* Each long search takes one step in a round, until it is short. */
+    for (int32_t kept = 0; left; left = kept, kept = 0) {
+        for (int32_t k = 0; k < left; k++) {
+            Search *search = long_ones[kept] = long_ones[k];
+            halve(search), prefetch(search);
+            kept += search->size > SHORT;
         }
-        left = kept;
     }
+    for (int32_t size = SHORT; size > 1; size /= 2)
+        for (Search *search = searches; search < searches + count; search++) halve(search);
     for (int32_t k = 0; k < count; k++) {
-        const NgramSegment *segment = chosen[k];
-        int64_t is_found = (sizes[k] > 0) & (remainder_at(segment, starts[k]) == keys[k]);
-        int64_t place = starts[k] & -is_found;
+        const Search *search = searches + k;
+        const NgramSegment *segment = search->segment;
+        int64_t is_found = (search->size > 0) & (remainder_in(search, search->start) == search->key);
+        int64_t place = search->start & -is_found;
         found[tokens[k]] = (segment->first + place) | (is_found - 1);
         __builtin_prefetch(value_address(segment->logs, segment->log_codebook, place));
         __builtin_prefetch(value_address(segment->backoffs, segment->backoff_codebook, place));

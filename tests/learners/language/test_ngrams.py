@@ -188,7 +188,7 @@ def test_every_way_of_scoring_agrees(trained, small_parts):
     sentences = [*random_sentences(4, 300), long, ["w0"] * 300]
     model, draw = trained(as_text(sentences), KneserNey(4)), random.Random(0)
     pool = [*long, "new", "a-word-of-many-bytes!", *model.words[2:12]]
-    asked = [draw.choices(pool, k=size) for size in (0, 1, 5, 126, 127, 128, 129, 400)] + sentences
+    asked = [draw.choices(pool, k=size) for size in (0, 1, 5, 254, 255, 256, 257, 600)] + sentences
     expected = model.scores(asked).tolist()
     spaced = ["\t<s> " + draw.choice([" ", " \t", " </s> "]).join(each) for each in asked]
     assert list(map(model.score, asked)) == pytest.approx(expected)
