@@ -29,7 +29,7 @@ from chares.native.ngram import CODES, Level, Segment, Tables
 
 _USUAL_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 # A rank takes about this much besides its buffers, and this much more for each word.
-_RANK_BYTES, _WORD_BYTES, _LEAST_BUFFER_BYTES = 96 << 20, 48, 16 << 20
+_RANK_BYTES, _WORD_BYTES, _LEAST_BUFFER_BYTES = 128 << 20, 48, 16 << 20
 
 
 async def train_ngrams(

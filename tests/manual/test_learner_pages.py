@@ -266,6 +266,17 @@ def test_language(blocks, python, sh, write):
     assert np.loadtxt("scores.txt").shape == (2,)
 
 
+def test_ngrams(blocks, python, sh, write):
+    commands, spec, keep, *uses = blocks("ngrams.md", "sh", "python", "sh", "python", "python")
+    write(TEXT, "train.txt")
+    write(f"{(usual := TEXT.splitlines()[0])}\nqq zz qq zz qq\n", "test.txt")
+    assert sh(commands).stdout.splitlines()[-1].split("\t")[1:3] == ["6", "5"]
+    assert sh(keep).stdout == usual + "\n"
+    names = python(spec, *uses)
+    small = names["LanguageModel"].load("small.model")
+    assert small.score(usual) == pytest.approx(names["model"].score(usual), abs=0.1)
+
+
 def test_vision(blocks, python, sh):
     first, commands, *rest = blocks("vision.md", "python", "sh", "python", "python")
     names = python(first, *rest)
