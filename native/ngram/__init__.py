@@ -83,6 +83,10 @@ class Tables:
     levels: Sequence[Level]
     has_suffixes: bool  # If so, an n-gram is there only if its last n - 1 words are too.
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy makes its own structures for the kernels."""
+        return {name: each for name, each in vars(self).items() if not name.startswith("_")}
+
     @property
     def order(self) -> int:
         return len(self.levels) + 1

@@ -103,7 +103,7 @@ def test_readme(blocks, sh, write):
         write(contents, name)
     sh(others)
     assert {each.name for each in Path().glob("*.model")} == {
-        f"{name}.model" for name in ("spam", "linear", "rnn", "tagger", "image")
+        f"{name}.model" for name in ("spam", "linear", "words", "rnn", "tagger", "image")
     }
     assert [len(Vectors.load(name)) for name in ("words.txt", "nodes.txt")] == [len(WORDS), 9]
 
@@ -271,7 +271,7 @@ def test_ngrams(blocks, python, sh, write):
     write(TEXT, "train.txt")
     write(f"{(usual := TEXT.splitlines()[0])}\nqq zz qq zz qq\n", "test.txt")
     assert sh(commands).stdout.splitlines()[-1].split("\t")[1:3] == ["6", "5"]
-    assert sh(keep).stdout == usual + "\n"
+    assert sh(keep.replace("500", "50")).stdout == usual + "\n"
     names = python(spec, *uses)
     small = names["LanguageModel"].load("small.model")
     assert small.score(usual) == pytest.approx(names["model"].score(usual), abs=0.1)
