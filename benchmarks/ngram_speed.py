@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 from harness import CHARES, data_file
 
-from chares.learners import LanguageModel
+from chares.learners import load
 
 HELD_OUT, COPIES = 10_000, 10
 TRAIN = [*CHARES, "ngram", "train", "-o", "5", "-S", "1G"]
@@ -113,7 +113,7 @@ def compare_scoring(programs):
 def compare_calls(lines):
     import kenlm
 
-    models = {"chares": LanguageModel.load("ours"), "KenLM": kenlm.Model("theirs")}
+    models = {"chares": load("ours"), "KenLM": kenlm.Model("theirs")}
     for length in 10, 1000:
         sentences = [" ".join(line.split()[:length]) for line in lines]
         times = {name: [] for name in models}

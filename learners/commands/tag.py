@@ -35,7 +35,7 @@ from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
 from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import GlobMatches, Source
-from chares.learners.data.store import copy_file
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.engine import driver
 from chares.learners.engine.applying import Request
 from chares.learners.features.feature import Feature
@@ -286,6 +286,8 @@ def _extra_features(options: argparse.Namespace) -> list[Feature]:
     features = []
     if options.gazetteer:
         paths = [Path(each).absolute() for each in options.gazetteer]
+        for path in filter(is_stream, paths):  # Every rank reads the lists for itself.
+            raise chares.InputError(f"--gazetteer needs a file, and {path} is a pipe or a folder")
         are_distinct = len({path.name for path in paths}) == len(paths)
         lists = {path.name if are_distinct else str(at): path for at, path in enumerate(paths)}
         listed = learners.gazetteer(

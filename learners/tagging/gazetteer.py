@@ -11,7 +11,8 @@ import numpy as np
 from chares import InputError, temporary_directory
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.sentences import Categorical, Sentences
-from chares.learners.data.source import TextSource, is_pipe
+from chares.learners.data.source import TextSource
+from chares.learners.data.store import is_stream
 from chares.learners.features.lookup import Lookup
 from chares.learners.features.upstream import Upstream, model_in_use
 from chares.learners.tagging.features import InSentence
@@ -83,20 +84,21 @@ def gazetteer(
     if not isinstance(lists, Mapping) or not lists:
         raise TypeError('gazetteer takes a dict of lists or files, as in {"city": "cities.txt"}')
     folder = Path(sys._getframe(1).f_globals.get("__file__", "interactive")).absolute().parent
-    given = {
-        str(name): TextSource(os.fspath(each), encoding, folder, errors=errors)
-        if isinstance(each, str | os.PathLike)
-        else [phrase if isinstance(phrase, str) else " ".join(phrase) for phrase in each]
-        for name, each in lists.items()
-    }
+    given: dict[str, TextSource | list[str]] = {}
+    for name, each in lists.items():
+        if isinstance(each, str | os.PathLike):
+            file = TextSource(os.fspath(each), encoding, folder, errors=errors)
+            # A pipe can be read only once, and a file is read whenever its phrases are needed.
+            is_pipe = is_stream(Path(each)) and not os.path.isdir(each)
+            given[str(name)] = _phrases(file) if is_pipe else file
+        else:
+            given[str(name)] = [x if isinstance(x, str) else " ".join(x) for x in each]
     return Gazetteer(given, of, bool(ignore_case))
 
 
 def _phrases(given: TextSource | list[str]) -> list[str]:
     if isinstance(given, list):
         return given
-    if any(path.exists() and not path.is_dir() and is_pipe(path) for path in given.files()):
-        raise InputError(f"{given} is a pipe, and a gazetteer is read more than once; use a file")
     with temporary_directory() as spool:
         lines = [line.decode() for _, _, line in given.lines(spool)]
     if not any(map(str.strip, lines)):
