@@ -18,6 +18,7 @@ import chares
 import chares.learners as api
 from chares.learners import (
     CBOW,
+    CRF,
     RBM,
     RNNLM,
     SVM,
@@ -125,6 +126,7 @@ LEARNERS = [
     Row("sets", LabelTree(leaf_size=2), {"shards": 2, "cv": 2}),
     Row("classes", LabelTree(leaf_size=1), {"tune_thresholds": True}),
     Row("sentences", AveragedPerceptron(), sharded(Average(), **ONLINE)),
+    Row("sentences", CRF(), sharded(Sum())),
     Row("classes", LeastSquares(), sharded(Average(), **ONLINE)),
     Row("text", SkipGram(8, min_count=1), sharded(Hogwild(deterministic=True), epochs=3)),
     Row("text", CBOW(8, min_count=1), {"epochs": 3}, has_same_bits=False),

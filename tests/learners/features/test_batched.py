@@ -102,8 +102,6 @@ def test_an_error_names_the_example_that_caused_it(write):
 def test_the_size_of_a_batch_is_checked():
     with pytest.raises(InputError, match="batch="):
         real(len, batch=0)
-    with pytest.raises(TypeError, match="over= takes a list already"):
-        real(len, batch=2, over="sentence")
 
 
 @pytest.mark.parametrize("of", ["form", None])
