@@ -108,6 +108,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/openmpi .venv/pecanpy
 	$(BIN)/python benchmarks/svm_convergence.py
 	$(BIN)/python benchmarks/embedding_speed.py
 	$(BIN)/python benchmarks/embedding_variants.py
+	$(BIN)/python benchmarks/embedding_subwords.py
 	$(BIN)/python benchmarks/embedding_scale.py
 	$(BIN)/python benchmarks/embedding_small.py
 	$(BIN)/python benchmarks/embedding_graphs.py

@@ -11,7 +11,7 @@ from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
-from chares.learners.data.store import is_stream
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.embedding.corpus import write_counts
 from chares.learners.embedding.preparation import CorpusStages
 from chares.learners.embedding.recipe import EmbeddingRecipe
@@ -22,6 +22,7 @@ from chares.learners.engine.planner import Planner
 from chares.learners.engine.stages import Build
 
 NAME = "model"
+_SUBWORDS = 3, 6
 
 
 def main(arguments: list[str]) -> None:
@@ -33,12 +34,16 @@ def main(arguments: list[str]) -> None:
         parser.error("-classes is not supported; cluster the vectors with another tool")
     if flags.cbow and flags.device == "cuda":
         parser.error("--device cuda trains skip-gram; add -cbow 0")
-    outputs = [each for each in (flags.output, flags.save_vocab) if each]
+    outputs = [each for each in (flags.output, flags.model, flags.save_vocab) if each]
     if not outputs:
-        parser.error("-output is needed, or else -save-vocab")
+        parser.error("-output is needed, or else --model or -save-vocab")
+    # As in fastText, -maxn 0 turns subwords off.
+    if flags.maxn != 0 and (flags.minn, flags.maxn, flags.buckets) != (None, None, None):
+        longest = flags.maxn or max(flags.minn or 0, _SUBWORDS[1])
+        flags.subwords = min(_SUBWORDS[0], longest) if flags.minn is None else flags.minn, longest
     with parser.naming_flags():
         recipe = _recipe_for(flags)
-    if flags.output == flags.save_vocab:
+    if flags.output and flags.output == flags.save_vocab:
         parser.error("-output and -save-vocab name the same file")
     check_outputs(outputs, [recipe.data, recipe.counts])
 
@@ -49,7 +54,7 @@ def main(arguments: list[str]) -> None:
                 stages = cast(CorpusStages, planner.plan(NAME).pipeline)
                 await driver.run_stages(build, lambda: [stages.encode])
                 write_counts(flags.save_vocab, stages.vocabulary(), stages.token_files().lines)
-            return await super().work(build, planner) if flags.output else None
+            return await super().work(build, planner) if flags.output or flags.model else None
 
     with (
         job_beside(outputs[0], without_device(arguments), recipe, flags.threads) as directory,
@@ -102,6 +107,15 @@ def _parser() -> CompatibleParser:
     parser.number("-hs", "hs", int, "only 0")
     parser.number("-classes", "classes", int, "only 0")
     parser.number("--max-vocab", "max_vocab", int, "keeps only the commonest words")
+    for flag, setting, summary in [
+        ("-minn", "minn", "the characters of the shortest subword; default 3, given -maxn"),
+        ("-maxn", "maxn", "those of the longest; default 6, given -minn"),
+        ("-bucket", "buckets", "that subwords are hashed into; default 2,000,000"),
+    ]:
+        parser.number(flag, setting, int, summary)
+    parser.extras.add_argument(
+        "--model", type=Path, metavar="FILE", help="for the whole model, with its subwords"
+    )
     return parser
 
 
@@ -125,8 +139,11 @@ def without_device(arguments: list[str]) -> list[str]:
 def write_vectors(report: EmbeddingReport, flags: argparse.Namespace, quiet: bool) -> None:
     if chares.rank() != 0:
         return
-    output: Path = flags.output
-    Vectors.load(report.model, mmap=True).save_word2vec(output, binary=bool(flags.binary))
+    if flags.output:
+        Vectors.load(report.model, mmap=True).save_word2vec(flags.output, binary=bool(flags.binary))
+    if model := vars(flags).get("model"):
+        copy_file(Path(report.model), model, may_move=True)
+    output = flags.output or flags.model
     report = dataclasses.replace(report, name=flags.data, model=str(output))
     if flags.json or not (quiet or is_stream(output)):
         console.print_result(flags.json, dataclasses.asdict(report), str(report))

@@ -27,9 +27,7 @@ _NOT_TEXT = {
     PARQUET: "a Parquet file; use read.parquet, or give a command the file's path and not a pipe",
     rb"%PDF-\d": "a PDF file; save its text",
     rb"\x93NUMPY": "a NumPy array; load it with numpy.load, and pass its contents",
-    rb"\xba\x16\x4f\x2f": (
-        "a fastText model; use the .vec file of its word vectors, which fastText writes beside it"
-    ),
+    rb"\xba\x16\x4f\x2f": ("a fastText model; Vectors.load reads its word vectors"),
     rb"mmap lm http://kheafield": "a binary KenLM model; use the ARPA file that it was built from",
     rb"SRILM_BINARY_NGRAM": "a binary SRILM model; write it as ARPA, with ngram -write-lm",
     rb"SQLite format 3\0": "an SQLite database; load a table with pandas, and pass the DataFrame",

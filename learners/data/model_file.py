@@ -39,9 +39,11 @@ from chares.native.lexicon import Keys
 FORMAT_VERSION = 3
 _COMPRESSED = "compressed"
 # A model with none of these fields is written in format 1, which earlier releases open too.
-_FIELD_VERSIONS = dict.fromkeys(["probes", "pixel_scale", "image_shape"], 2) | dict.fromkeys(
-    ["calibration", "thresholds", "unit_length", "trees", "rank", "shifts", _COMPRESSED], 3
-)
+_FIELD_VERSIONS = {
+    **dict.fromkeys(["probes", "pixel_scale", "image_shape"], 2),
+    **dict.fromkeys(["calibration", "thresholds", "unit_length", "trees", "rank", _COMPRESSED], 3),
+    **dict.fromkeys(["shifts", "subwords"], 3),
+}
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
 _CHUNK_BYTES = 1 << 24
 _DEEPEST = 100  # Models may be nested this deeply.

@@ -122,13 +122,15 @@ class Similarities(EvaluationSet[_RatedPair], CellSource):
         return named[-1:] == [at]
 
     def _score(self, vectors: Vectors, questions: list[_RatedPair]) -> _Result:
-        rows, known = _find(vectors.words, [question[:2] for question in questions])
-        if len(rows) < 2:
-            return {}, len(rows)
-        cosines = vectors.unit_vectors(rows).prod(axis=1).sum(axis=1)
+        forms = {word.lower(): word for word in reversed(vectors.words)}
+        pairs = [[forms.get(word.lower(), word) for word in each[:2]] for each in questions]
+        known = [bool(vectors.subwords) or all(x in vectors for x in pair) for pair in pairs]
+        if (used := sum(known)) < 2:
+            return {}, used
+        cosines = np.array([vectors.similarity(*x) for x in itertools.compress(pairs, known)])
         ratings = np.array([question[2] for question in questions])[known]
         with np.errstate(invalid="ignore"):
-            return {"spearman": np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1]}, len(rows)
+            return {"spearman": np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1]}, used
 
 
 @dataclass(frozen=True)

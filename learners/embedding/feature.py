@@ -27,10 +27,9 @@ class Embed(Derived):
     def _find(self, example: Example, memo: Memo) -> FeatureValues:
         vectors = self.source.trained()
         words, _ = self.of.evaluate(example, memo)
-        rows = [row for row in map(vectors.word_rows.get, words) if row is not None]
-        if not rows:
+        if not len(units := vectors.directions(words)):
             return [], []
-        total = vectors.unit_vectors(rows).sum(axis=0, dtype=np.float64)
+        total = units.sum(axis=0, dtype=np.float64)
         return _axis_names(len(total)), (total / (np.linalg.norm(total) or 1)).tolist()
 
 

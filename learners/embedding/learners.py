@@ -1,17 +1,19 @@
 """The learners of word and node vectors, as a spec declares them."""
 
 import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import ClassVar, Self
 
 from chares import InputError, saved_as
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
+from chares.learners.embedding.subwords import LONGEST_SUBWORD, MOST_BUCKETS, Hashing
 from chares.learners.grids import Tunable
-from chares.learners.settings import check_numbers
+from chares.learners.settings import check_numbers, listed, whole_number
 from chares.native.embedding import MAX_BATCH, MAX_NEGATIVES, MAX_SHARED, MAX_WINDOW
 
+_BUCKETS = 2_000_000
 _WHOLE = {
     "dimension": (1, 16_384),
     "window": (1, MAX_WINDOW),
@@ -20,6 +22,7 @@ _WHOLE = {
     "max_vocab": (1, 2**31 - 2),
     "batch": (4, MAX_BATCH),
     "shared_negatives": (4, MAX_SHARED),
+    "buckets": (1, MOST_BUCKETS),
     "walks": (1, 1_000_000),
     "length": (2, 1_000_000),
 }
@@ -44,6 +47,8 @@ class EmbeddingLearner(Tunable):
     batch: int | None = None
     shared_negatives: int | None = None
     device: str = "cpu"
+    subwords: tuple[int, int] | None = None
+    buckets: int = _BUCKETS
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
@@ -57,6 +62,22 @@ class EmbeddingLearner(Tunable):
             raise InputError(f"{kind}'s device is 'cpu' or 'cuda', not {self.device!r}")
         if self.device == "cuda" and self.kernel != "batches":
             raise InputError(f"{kind} has only kernel='batches' for device='cuda'")
+        if self.subwords is not None:
+            given["subwords"] = _checked_lengths(kind, self.subwords)
+            if self.device == "cuda":
+                raise InputError(f"{kind} cannot train subwords with device='cuda'")
+        elif self.buckets != _BUCKETS:
+            raise InputError(f"{kind}'s buckets are for subwords, which it has not been given")
+
+    def __repr__(self) -> str:
+        """The settings of subwords are left out if there are none."""
+        left_out = () if self.subwords else ("subwords", "buckets")
+        names = (each.name for each in fields(self) if each.name not in left_out)  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(f'{x}={getattr(self, x)!r}' for x in names)})"
+
+    @property
+    def hashing(self) -> Hashing | None:
+        return Hashing(*self.subwords, self.buckets) if self.subwords else None
 
     def without_device(self) -> Self:
         """The device is no part of what is learned, so a stopped run can go on with another."""
@@ -66,8 +87,17 @@ class EmbeddingLearner(Tunable):
         return portable
 
 
+def _checked_lengths(kind: str, given: object) -> tuple[int, int]:
+    if len(lengths := listed(given)) != 2:
+        raise InputError(f"{kind}'s subwords are two lengths, such as (3, 6), not {given!r}")
+    shortest = whole_number(f"{kind}'s shortest subword", lengths[0], 1, LONGEST_SUBWORD)
+    return shortest, whole_number(
+        f"{kind}'s longest subword", lengths[1], shortest, LONGEST_SUBWORD
+    )
+
+
 @saved_as("chares:SkipGram")
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SkipGram(EmbeddingLearner):
     """Skip-gram with negative sampling: each word learns to tell its neighbours from noise."""
 
@@ -83,10 +113,12 @@ class SkipGram(EmbeddingLearner):
     batch: int | None = None
     shared_negatives: int | None = None
     device: str = "cpu"
+    subwords: tuple[int, int] | None = None
+    buckets: int = _BUCKETS
 
 
 @saved_as("chares:CBOW")
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CBOW(EmbeddingLearner):
     """Continuous bag of words: the mean of a word's neighbours learns to tell it from noise."""
 
@@ -98,6 +130,8 @@ class CBOW(EmbeddingLearner):
     rate: float = 0.05
     min_count: int = 5
     max_vocab: int | None = None
+    subwords: tuple[int, int] | None = None
+    buckets: int = _BUCKETS
 
 
 @saved_as("chares:Node2Vec")

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from chares.learners.embedding.evaluation_sets import AnyEvaluationSet, Score
 from chares.learners.embedding.preparation import READERS, CorpusStages
 from chares.learners.embedding.problem import Word2VecProblem
 from chares.learners.embedding.settings import EmbeddingReport, EmbeddingSettings
+from chares.learners.embedding.subwords import SubwordRows
 from chares.learners.embedding.vectors import Vectors, vectors_of
 from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
 from chares.learners.engine.input_changes import unchanged
@@ -137,7 +138,13 @@ class _TrainVectors(EpochAction[EmbeddingLoop]):
         recipe, corpus = self._recipe, self._pipeline.token_files()
         words = len(self._pipeline.vocabulary().rows)
         learner = recipe.learner.without_device()
-        return Word2VecProblem(learner, corpus, words, recipe.most_epochs, recipe.seed)
+        subwords = len(self._subword_rows.used) if self._subword_rows else 0
+        return Word2VecProblem(learner, corpus, words, recipe.most_epochs, recipe.seed, subwords)
+
+    @cached_property
+    def _subword_rows(self) -> SubwordRows | None:
+        hashing = self._recipe.learner.hashing
+        return SubwordRows.of(self._pipeline.vocabulary().words, hashing) if hashing else None
 
     async def create(self, build: Build, stage: Stage) -> EmbeddingLoop:
         recipe, problem = self._recipe, self._problem()
@@ -192,5 +199,9 @@ class _TrainVectors(EpochAction[EmbeddingLoop]):
         if start is not None and start.counts is not None:
             counts[words.rows[words.keys.find(start.encoded_words)]] += start.counts
         order = np.argsort(-counts, kind="stable")
-        inputs, outputs = np.split(table[:, : self._recipe.learner.dimension], 2)
-        return vectors_of(words.words.take(order), inputs[order], counts[order], outputs[order])
+        keys, dimension = words.words.take(order), self._recipe.learner.dimension
+        inputs, outputs = table[order, :dimension], table[len(order) + order, :dimension]
+        subwords = self._subword_rows.trained(table, dimension) if self._subword_rows else None
+        if subwords:
+            subwords.compose(inputs, keys)
+        return vectors_of(keys, inputs, counts[order], outputs, subwords)

@@ -184,7 +184,9 @@ def _write_start(path: Path, start: Vectors, words: Vocabulary) -> None:
     if start.output_weights is not None:
         tables.append(start.output_weights)
         places.append(rows + len(words.rows))
-    write_arrays(path, {"rows": places, "vectors": (table.reshape(-1) for table in tables)})
+    fields, subwords = start.subwords.stored_form() if start.subwords else ({}, {})
+    arrays = {"rows": places, "vectors": (table.reshape(-1) for table in tables), **subwords}
+    write_arrays(path, arrays, fields.get("subwords"))  # type: ignore[arg-type]
 
 
 def _check_size(keys: Keys) -> None:

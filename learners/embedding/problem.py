@@ -17,10 +17,12 @@ from chares import InputError, saved_as
 from chares.learners.data.store import map_arrays
 from chares.learners.embedding.corpus import TokenFiles, Vocabulary
 from chares.learners.embedding.learners import EmbeddingLearner
+from chares.learners.embedding.subwords import Hashing, SubwordRows, Subwords
 from chares.learners.strategies.chunked_problems import DeviceTable, DownpourDefaults, Loss
 from chares.native import cuda
 from chares.native.arrays import Doubles, Floats, Ints, Longs, padded
-from chares.native.embedding import MAX_SHARED, NoiseSampler, WordChunk, draw_windows
+from chares.native.embedding import MAX_SHARED, Composer, NoiseSampler, WordChunk, draw_windows
+from chares.native.embedding.subwords import add_chosen_rows
 from chares.native.linear import shuffle
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ _SAMPLED_ROWS = 2048
 _SAMPLE, _HUB = 1e-3, 4
 # A batch shares this part of the number of negatives that each of its words would meet alone.
 _BATCH, _SHARED = 24, 2 / 3
+_BLOCK = 96  # With subwords, this many words take their steps from the same rows.
 _MOST_STEP = 0.8  # This bounds the learning rate times the negatives that a word meets in a batch.
 # A chunk takes a few milliseconds, and an epoch has enough of them to share out and to shuffle.
 _CHUNK_WORK, _CHUNK_TOKENS, _FEWEST_CHUNKS = 50_000_000, range(128, 8193), 256
@@ -52,7 +55,7 @@ _MOST_GPU_STEP = 1.6
 @saved_as("chares:Word2VecProblem")
 @dataclass(frozen=True)
 class Word2VecProblem:
-    """A `StreamProblem`. Its table has every word's input vector, and then every output vector."""
+    """A `StreamProblem`. Its table has every word's input, every output, and then any subwords."""
 
     defaults = DownpourDefaults(push_every=16, adagrad_rate=0.05)
     learner: EmbeddingLearner
@@ -60,10 +63,13 @@ class Word2VecProblem:
     words: int
     epochs: int
     seed: int
+    subwords: int = 0  # This many buckets are used.
 
     @property
     def shape(self) -> tuple[int, int]:
-        return 2 * self.words, padded(self.learner.dimension)
+        """Its rows are in blocks of one size, each of which has a stiff axis of its own."""
+        blocks = 2 + math.ceil(self.subwords / self.words)
+        return blocks * self.words, padded(self.learner.dimension)
 
     @property
     def chunk_tokens(self) -> int:
@@ -99,7 +105,8 @@ class NegativeSampler:
     def __init__(self, problem: Word2VecProblem, directory: Path) -> None:
         self.problem, self._directory, learner = problem, directory, problem.learner
         self._folder = directory / problem.corpus.folder
-        counts = Vocabulary.open(self._folder / "vocabulary").counts
+        vocabulary = Vocabulary.open(self._folder / "vocabulary")
+        counts = vocabulary.counts
         keep, weights = keep_probabilities(counts, learner.sample), np.power(counts, _NOISE_POWER)
         self.keep, self.noise = keep.astype(np.float32), NoiseSampler(weights)
         self._commonest = max(float(x.max() / x.sum()) for x in (counts * keep, weights))
@@ -108,6 +115,16 @@ class NegativeSampler:
         self.kept = float(counts @ keep / counts.sum())
         self._stretches, self._buffer = problem.stretches, np.empty(problem.chunk_tokens, np.int32)
         self._epoch, self._order = -1, np.zeros(0, np.int32)
+        self._subwords, self._composer = None, None
+        if learner.hashing:
+            self._subwords = SubwordRows.of(vocabulary.words, learner.hashing)
+            parts, (rows, stride) = self._subwords.parts, problem.shape
+            # A subword is in the pairs of all the words that have it.
+            of_words = np.repeat(self.pairs[: len(parts)], np.diff(parts.offsets))
+            outputs, self.pairs = self.pairs[len(parts) :], np.zeros(rows)
+            np.add.at(self.pairs, parts.ids, of_words)
+            self.pairs[len(parts) : 2 * len(parts)] = outputs
+            self._composer = Composer(parts, learner.window, stride, _BLOCK)
 
     def initialise(self, table: Floats) -> None:
         """Writes the initial vectors into a table of zeros."""
@@ -116,8 +133,14 @@ class NegativeSampler:
         for rows in np.array_split(table[:words, :dimension], words // 4096 + 1):
             rows[...] = (random.random(rows.shape, np.float32) * 2 - 1) / dimension
         if (self._folder / "start").exists():
-            start, _ = map_arrays(self._folder / "start")
+            start, hashing = map_arrays(self._folder / "start")
             table[start["rows"], :dimension] = start["vectors"].reshape(-1, dimension)
+            if self._subwords:
+                known, earlier = start["rows"][start["rows"] < words], None
+                if hashing:
+                    vectors = start["subword_vectors"].reshape(-1, dimension)
+                    earlier = Subwords(Hashing(*hashing), start["subword_buckets"], vectors)
+                self._subwords.start_from(table, known, earlier)
 
     def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         problem, learner = self.problem, self.problem.learner
@@ -126,9 +149,8 @@ class NegativeSampler:
 
         def run(noise: int) -> WordChunk:
             drawn = self.noise.draw(noise, *keys)
-            return WordChunk(
-                table, windows, drawn, learner.negatives, rate_scale * problem.rate_at(chunk)
-            )
+            rate = rate_scale * problem.rate_at(chunk)
+            return WordChunk(table, windows, drawn, learner.negatives, rate, self._composer)
 
         words, pairs = len(windows.words), windows.pairs
         if learner.kernel == "bags":
@@ -159,7 +181,13 @@ class NegativeSampler:
         """
         words, rows = self.problem.words, slice(min(self.problem.words, _SAMPLED_ROWS))
         weights = self.pairs[words:][rows].astype(np.float32)
-        means = np.einsum("j,ijk->ik", weights, table.reshape(2, words, -1)[::-1, rows])
+        inputs, outputs = table[:words][rows], table[words:][rows]
+        if self._subwords:
+            parts = self._subwords.parts.take(np.arange(len(inputs)))
+            add_chosen_rows(inputs := np.zeros_like(inputs), parts, table)
+            inputs /= np.diff(parts.offsets).astype(np.float32)[:, None]
+        means = np.einsum("j,ijk->ik", weights, np.stack([outputs, inputs]))
+        means = means[[0, 1] + [0] * (len(table) // words - 2)]
         axes: Floats = means / (np.linalg.norm(means, axis=1, keepdims=True) + np.float32(1e-30))
         return np.ascontiguousarray(axes)
 

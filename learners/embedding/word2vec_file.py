@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chares import InputError, temporary_directory
+from chares import InputError
 from chares.learners import console
 from chares.learners.data.cells import number_in
 from chares.learners.data.source import TextSource
@@ -40,14 +40,13 @@ def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
             file.write(b"".join(b"%s %s\n" % entry for entry in entries))
 
 
-def read(source: TextSource) -> tuple[list[bytes], Floats]:
+def read(source: TextSource, spool: Path) -> tuple[list[bytes], Floats]:
     """Returns the words and their vectors. A word that comes twice keeps its first vector."""
     path = source.path
-    with temporary_directory() as spool:
-        if _is_binary(span := TextSource(path).whole(spool, "the vectors")):
-            words, array = _read_binary(span, source.encoding or "utf-8", source.errors or "strict")
-        else:
-            words, array = _read_text(source.whole(spool, "the vectors"))
+    if _is_binary(span := TextSource(path).whole(spool, "the vectors")):
+        words, array = _read_binary(span, source.encoding or "utf-8", source.errors or "strict")
+    else:
+        words, array = _read_text(source.whole(spool, "the vectors"))
     if len(faulty := np.flatnonzero(~np.isfinite(array).all(axis=1))):
         raise InputError(f"{path}: the vector of {words[faulty[0]]!r} is not finite; remove it")
     first_rows = {words[row]: row for row in reversed(range(len(words)))}

@@ -6,12 +6,25 @@ enum { MAX_WINDOW = 1000, MAX_NEGATIVES = 1000, MAX_BATCH = 256, MAX_SHARED = 25
 typedef struct {
     float *inputs, *outputs;                /* [vocabulary, stride] */
     const int32_t *words, *before, *after;  /* [count] */
+    const int32_t *sources;                 /* [count]; each word's row among the inputs */
     const int32_t *noise;                   /* [noise_count] */
     int64_t count, noise_count;
     /* The stride is a multiple of 16. Each true pair has so many negatives. */
     int32_t stride, negatives;
     float rate;
 } WordChunk;
+
+typedef enum { IN_BATCHES, IN_PAIRS, IN_BAGS } WordPass;
+
+/* Says how to train with subwords. `room` is block + 2 x window. */
+typedef struct {
+    Rows parts; /* A word's vector is the mean of these rows of the inputs, which may repeat. */
+    WordPass pass;
+    int32_t batch, shared, window, block; /* A block is a multiple of any batch. */
+    int32_t *places;                      /* scratch[vocabulary], all zero between calls */
+    int32_t *distinct, *sources;          /* scratch[room] */
+    float *means;                         /* scratch[2, room, stride] */
+} Composing;
 
 /* Holds one of several replicas of a table. */
 typedef struct {
@@ -39,6 +52,8 @@ typedef struct {
     double (*learn_pairs)(float *scratch, const WordChunk *chunk);
     /* Trains CBOW with separate negatives for each word. It needs scratch[2, stride]. */
     double (*learn_bags)(float *scratch, const WordChunk *chunk);
+    /* Runs one of those three with subwords, and needs the same scratch. */
+    double (*learn_with_subwords)(float *scratch, const WordChunk *chunk, const Composing *how);
 
     /* Writes table - base for those of rows[count] where they differ, and returns how many do. */
     int64_t (*find_changes)(Changes *out, const Replica *replica, const int64_t *rows,
@@ -60,6 +75,14 @@ typedef struct {
 int64_t draw_windows(int32_t *words, int32_t *before, int32_t *after, const int32_t *tokens,
                      int64_t count, const float *chances, int32_t window, uint64_t seed,
                      uint64_t step);
+
+/* Sets offsets[words + 1] to where each word's character n-grams start and, unless it is NULL,
+ * hashed[offsets[words]] to their buckets. */
+void hash_subwords(int32_t *hashed, int64_t *offsets, const Keys *words, int32_t shortest,
+                   int32_t longest, int32_t buckets);
+
+/* Adds to each row of sums[rows, width] its chosen rows of table[, stride]. It skips an id of -1. */
+void add_chosen_rows(float *sums, const Rows *chosen, const float *table, int64_t width, int64_t stride);
 
 /* A slot of an alias table gives its own number with a chance of own / 2^32, and else the other. */
 typedef struct {

@@ -10,7 +10,7 @@
 
 #include "embedding/shared_negatives.h"
 
-#define INPUT(word) (chunk.inputs + (int64_t)(word) * stride)
+#define INPUT(i) (chunk.inputs + (int64_t)chunk.sources[i] * stride)
 #define OUTPUT(word) (chunk.outputs + (int64_t)(word) * stride)
 #define EACH_NEIGHBOUR(j, i) \
     for (int64_t j = i - chunk.before[i]; j <= i + chunk.after[i]; j++) if (j != i)
@@ -29,7 +29,7 @@ KERNEL double learn_in_batches(float *scratch, const WordChunk *given, int32_t b
         const int padded = (size + 3) / 4 * 4;
         for (int b = 0; b < padded; b++) {
             int64_t i = first + (b < size ? b : 0);
-            inputs[b] = INPUT(chunk.words[i]), changes[b] = scratch + b * stride;
+            inputs[b] = INPUT(i), changes[b] = scratch + b * stride;
             weights[b] =
                 (float)((b < size) * (chunk.before[i] + chunk.after[i]) * chunk.negatives) / shared;
         }
@@ -38,7 +38,7 @@ KERNEL double learn_in_batches(float *scratch, const WordChunk *given, int32_t b
         for (int64_t i = first + 8; i < first + 8 + batch && i < chunk.count; i++)
             soon[ahead++] = OUTPUT(chunk.words[i]);
         for (int64_t i = first + batch; i < first + 2 * batch && i < chunk.count; i++)
-            soon[ahead++] = INPUT(chunk.words[i]);
+            soon[ahead++] = INPUT(i);
         for (int h = 0; h < shared && first + batch < chunk.count; h++)
             soon[ahead++] = OUTPUT(noise[shared + h]);
 
@@ -53,7 +53,7 @@ KERNEL double learn_in_batches(float *scratch, const WordChunk *given, int32_t b
             const int64_t i = first + b;
             if (i + 9 < chunk.count) {
                 prefetch_write(OUTPUT(chunk.words[i + 9]), stride);
-                prefetch_write(INPUT(chunk.words[i + 1]), stride);
+                prefetch_write(INPUT(i + 1), stride);
             }
             int count = 0;
             EACH_NEIGHBOUR(j, i) rows[count++] = OUTPUT(chunk.words[j]);
@@ -86,7 +86,7 @@ INLINE void fetch_word(const WordChunk *given, int64_t i) {
     const WordChunk chunk = *given;
     const int stride = chunk.stride;
     if (i < chunk.count)
-        fetch_row(INPUT(chunk.words[i]), stride), fetch_row(OUTPUT(chunk.words[i]), stride);
+        fetch_row(INPUT(i), stride), fetch_row(OUTPUT(chunk.words[i]), stride);
 }
 
 KERNEL double learn_pairs(float *scratch, const WordChunk *given) {
@@ -97,8 +97,8 @@ KERNEL double learn_pairs(float *scratch, const WordChunk *given) {
     for (int64_t i = 0; i < chunk.count; i++) {
         fetch_word(&chunk, i + 12);
         EACH_NEIGHBOUR(j, i) {
-            predict_word(scratch, &losses, INPUT(chunk.words[j]), &chunk, i, noise);
-            add_scaled(INPUT(chunk.words[j]), scratch, 1, stride);
+            predict_word(scratch, &losses, INPUT(j), &chunk, i, noise);
+            add_scaled(INPUT(j), scratch, 1, stride);
             noise += chunk.negatives;
         }
     }
@@ -115,9 +115,9 @@ KERNEL double learn_bags(float *scratch, const WordChunk *given) {
         const float share = 1.0f / (float)(chunk.before[i] + chunk.after[i]);
         fetch_word(&chunk, i + 12);
         for (int at = 0; at < stride; at += LANES) *PART(mean, at) = (Floats){0};
-        EACH_NEIGHBOUR(j, i) add_scaled(mean, INPUT(chunk.words[j]), share, stride);
+        EACH_NEIGHBOUR(j, i) add_scaled(mean, INPUT(j), share, stride);
         predict_word(scratch, &losses, mean, &chunk, i, chunk.noise + i * chunk.negatives);
-        EACH_NEIGHBOUR(j, i) add_scaled(INPUT(chunk.words[j]), scratch, 1, stride);
+        EACH_NEIGHBOUR(j, i) add_scaled(INPUT(j), scratch, 1, stride);
     }
     return flush_losses(&losses);
 }

@@ -5,8 +5,8 @@ import collections
 import numpy as np
 import pytest
 
-from chares.native.arrays import offsets_of, padded
-from chares.native.embedding import Graph, NoiseSampler, WordChunk, draw_windows
+from chares.native.arrays import Rows, offsets_of, padded
+from chares.native.embedding import Composer, Graph, NoiseSampler, WordChunk, draw_windows
 from chares.native.embedding.changes import Replica
 
 WORDS, RATE = 50, 0.05
@@ -33,9 +33,9 @@ def predict(outputs, vector, word, noise):
     return contrast(outputs, vector, rows, np.where(np.arange(len(rows)), -1, 1))
 
 
-def pairs(inputs, outputs, windows, noise, negatives):
+def pairs(inputs, outputs, windows, noise, negatives, places):
     draws, total = iter(noise.reshape(-1, negatives)), 0
-    for i, word in enumerate(windows.words):
+    for i, word in zip(places, windows.words[places], strict=True):
         for other in neighbours(windows, i):
             move, loss = predict(outputs, inputs[other].copy(), word, next(draws))
             inputs[other] += move
@@ -43,9 +43,9 @@ def pairs(inputs, outputs, windows, noise, negatives):
     return total
 
 
-def bags(inputs, outputs, windows, noise, negatives):
+def bags(inputs, outputs, windows, noise, negatives, places):
     total = 0
-    for i, drawn in enumerate(noise.reshape(-1, negatives)):
+    for i, drawn in zip(places, noise.reshape(-1, negatives), strict=True):
         near = neighbours(windows, i)
         move, loss = predict(outputs, inputs[near].mean(axis=0), windows.words[i], drawn)
         np.add.at(inputs, near, move)
@@ -53,10 +53,10 @@ def bags(inputs, outputs, windows, noise, negatives):
     return total
 
 
-def batches(inputs, outputs, windows, noise, negatives, batch, shared):
+def batches(inputs, outputs, windows, noise, negatives, batch, shared, every):
     total = 0
     for number, drawn in enumerate(noise.reshape(-1, shared)):
-        places = np.arange(len(windows.words))[number * batch :][:batch]
+        places = every[number * batch :][:batch]
         vectors = inputs[windows.words[places]]
         weights = (windows.before + windows.after)[places, None] * negatives / shared
         scores = vectors @ outputs[drawn].T
@@ -90,14 +90,50 @@ def test_a_pass_matches_numpy(isa, dimension, method):
     size = sizes.get(method) or -(-count // method[0]) * method[1]
     noise, expected = random.integers(WORDS, size=size).astype(np.int32), table.astype(float)
     run = WordChunk(table, windows, noise, negatives, RATE)
-    given = (*np.split(expected, 2), windows, noise)
+    given, places = (*np.split(expected, 2), windows, noise), np.arange(count)
     if method in sizes:
-        loss, wanted = getattr(run, f"learn_{method}")(), globals()[method](*given, negatives)
+        loss, wanted = (
+            getattr(run, f"learn_{method}")(),
+            globals()[method](*given, negatives, places),
+        )
     else:
-        loss, wanted = run.learn_in_batches(*method), batches(*given, negatives, *method)
+        loss, wanted = run.learn_in_batches(*method), batches(*given, negatives, *method, places)
     assert loss == pytest.approx(wanted, rel=2e-5)
     np.testing.assert_allclose(table, expected, atol=2e-4)
     assert not table[:, dimension:].any()
+
+
+@pytest.mark.parametrize("block", [8, 1000])
+@pytest.mark.parametrize("method", ["pairs", "bags", (4, 8)], ids=str)
+def test_subwords_take_the_moves_of_their_means_a_block_at_a_time(isa, method, block):
+    table, windows, random = example(24)
+    table = np.vstack([table, table[:30] / 2])
+    parts = [[word, *random.integers(30, size=word % 9) + 2 * WORDS] for word in range(WORDS)]
+    rows = Rows(offsets_of(list(map(len, parts))), np.concatenate(parts).astype(np.int32), None)
+    count, negatives, expected = len(windows.words), 3, table.astype(float)
+    draws = {"pairs": (windows.before + windows.after) * negatives, "bags": [negatives] * count}
+    starts = offsets_of(draws.get(method, np.where(np.arange(count) % 4, 0, 8)))
+    noise, wanted = random.integers(WORDS, size=starts[-1]).astype(np.int32), 0
+    for first in range(0, count, block):
+        stop = min(first + block, count)
+        means = np.array([expected[each].mean(axis=0) for each in parts])
+        given = (
+            (moved := means.copy()),
+            expected[WORDS:],
+            windows,
+            noise[starts[first] : starts[stop]],
+        )
+        places = np.arange(first, stop)
+        if method in draws:
+            wanted += globals()[method](*given, negatives, places)
+        else:
+            wanted += batches(*given, negatives, *method, places)
+        for each, move in zip(parts, moved - means, strict=True):
+            np.add.at(expected, each, move)
+    run = WordChunk(table, windows, noise, negatives, RATE, Composer(rows, 2, 32, block))
+    loss = getattr(run, f"learn_{method}")() if method in draws else run.learn_in_batches(*method)
+    assert loss == pytest.approx(wanted, rel=1e-4)
+    np.testing.assert_allclose(table, expected, atol=5e-4)
 
 
 def test_more_neighbours_than_lanes_and_huge_scores_give_the_true_loss(isa):

@@ -170,7 +170,7 @@ def test_what_cannot_be_read_is_named_with_the_way_out(name, write):
         write(bz2.compress(form.sample)[:-12]): "the file is cut off .*; copy",
         write(workbook(), "book.xlsx"): "a workbook.*; save it as|a zip or .npz archive; save",
         write(b"\x80\4}.", "pickle"): "a pickle, which is never loaded; save",
-        write(b"\xba\x16\x4f\x2f\x0c\0\0\0", "ft.bin"): "a fastText model; use the .vec",
+        write(b"\xba\x16\x4f\x2f\x0c\0\0\0", "ft.bin"): "a fastText model(; Vec|, but is cut)",
         write(b"mmap lm http://kheafield.com/code format version 5\n\0", "lm"): "binary KenLM",
         "folder": "is a folder; name a file",
         "nowhere": "no such file",
