@@ -267,12 +267,38 @@ def spans(
 
 
 def text(
-    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+    path: str | os.PathLike[str] | Iterable[Any] | Source,
+    *,
+    column: str | None = None,
+    tokenise: bool = False,
+    phrases: bool | float = False,
+    encoding: str | None = None,
+    errors: str | None = None,
 ) -> Text:
-    """Reads words that are separated by ASCII white space. A line of any length is a sentence."""
+    """Reads words that are separated by ASCII white space. A line of any length is a sentence.
+
+    In place of a file, it takes an iterable of strings or of lists of words, or with `column` a
+    table. `tokenise` splits as the `tokens` feature does, and `phrases` joins frequent pairs.
+    """
     from chares.learners.data.text import Text
 
-    return Text(os.fspath(path), encoding, errors=errors)
+    source: Source | Text
+    if not isinstance(path, str | os.PathLike):
+        source = (path if isinstance(path, Source) else iterable(path)).encoded(encoding, errors)
+    elif column is not None:
+        from chares.learners.data.formats import source_for
+
+        source = source_for(os.fspath(path), encoding=encoding, errors=errors)
+    else:
+        source = Text(os.fspath(path), encoding, errors=errors)
+        if not (tokenise or phrases):
+            return source
+    from chares.learners.data.phrases import USUAL_THRESHOLD
+    from chares.learners.data.prepared_text import PreparedText
+
+    threshold = USUAL_THRESHOLD if phrases is True else real_number("phrases=", phrases, 0, 1e18)
+    settings = {"column": column, "tokenise": bool(tokenise), "phrases": threshold}
+    return PreparedText(str(source), source=source, **settings)  # type: ignore[arg-type]
 
 
 def nbest(

@@ -11,14 +11,14 @@ from chares.native.parse import Words, split_words
 
 # A piece that started with a byte-order mark would lose it.
 _EDGE = re.compile(rb"\s(?=\S)(?!%s)" % BOM_UTF8)
-_WORD = RecordKind("a word or a gap", _EDGE, 1 << 26, "put spaces between the words")
+WORD = RecordKind("a word or a gap", _EDGE, 1 << 26, "put spaces between the words")
 
 
 @dataclass(frozen=True)
 class Text(TextSource):
     def split(self, spool: Path) -> list[Span]:
         """Cuts the text where words start and not only at line ends, as it may be one line."""
-        return self.pieces(spool, _WORD)
+        return self.pieces(spool, WORD)
 
 
 def words_of(piece: Span) -> Words:

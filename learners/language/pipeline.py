@@ -40,6 +40,13 @@ from chares.learners.strategies.sis_sgd import SisSGD
 class LanguagePipeline(Pipeline):
     def __init__(self, recipe: LanguageSettings, context: PlanContext) -> None:
         self.recipe, self.context, learner = recipe, context, recipe.learner
+        for text in recipe.inputs():
+            # A model is asked about sentences as they are, and could not prepare them likewise.
+            if getattr(text, "tokenise", False) or getattr(text, "phrases", False):
+                raise InputError(
+                    f"{text}: a language model takes no tokenise= or phrases=; give it the words "
+                    "as it will be asked about them"
+                )
         action: Action
         summary, encode = str(learner), None
         if isinstance(learner, Interpolation):

@@ -66,7 +66,7 @@ def test_unseen_words_count_in_a_feature_and_in_a_test(text, write):
     words = learn(data=read.text(text), learner=SMALL)
     words.train()
     vectors = words.vectors
-    values = embed(tokens("text"), vectors)({"text": "gardening ship1"})
+    values = [x for _, x in embed(tokens("text"), vectors)({"text": "gardening ship1"})]
     total = sum(vectors[x] / np.linalg.norm(vectors[x]) for x in ("gardening", "ship1"))
     assert values == pytest.approx(total / np.linalg.norm(total), abs=1e-6)
     rated = write("gardens\tgarden1\t9\ngardens\tships\t1\n", "rated.tsv")
