@@ -29,9 +29,9 @@ def theirs(edges: Path, output: Path, seed: int) -> None:
 
 
 def label_scores(output: Path, graph: str) -> list[float]:
-    """Micro- and Macro-F1, with half the nodes for training and then with 90%."""
+    """Micro- and Macro-F1, with half the nodes for training and then with 90%, over 10 splits."""
     vectors, path = Vectors.load(output), data_file(f"graphs/{graph}.labels")
-    scores = (vectors.evaluate(read.node_labels(path, share=share)) for share in (0.5, 0.9))
+    scores = (vectors.evaluate(read.node_labels(path, share=x, splits=10)) for x in (0.5, 0.9))
     return [value for score in scores for value in score.figures.values()]
 
 

@@ -411,6 +411,7 @@ def node_labels(
     path: str | os.PathLike[str],
     *,
     share: float = 0.5,
+    splits: int = 3,
     header: bool | None = None,
     delimiter: str | None = None,
     comments: str | None = None,
@@ -422,8 +423,10 @@ def node_labels(
 
     _check_layout(path, header, delimiter, comments=comments)
     share = real_number("share=", share, 0.001, 0.999)
+    options = {"errors": errors, "comments": comments}
+    splits = whole_number("splits=", splits, 1, 1000)
     return NodeLabels(
-        os.fspath(path), encoding, None, header, delimiter, share, errors=errors, comments=comments
+        os.fspath(path), encoding, None, header, delimiter, share, splits=splits, **options
     )
 
 

@@ -53,6 +53,9 @@ def _parser() -> CompatibleParser:
         parser.add_argument(f"--{name}", action="store_true", help=summary)
         parser.add_argument(f"--un{name}", dest=name, action="store_false", help="the default")
     parser.number("--workers", "workers", int, "the most ranks, unless -n is given")
+    parser.extras.add_argument(
+        "--no-smooth", dest="smooth", action="store_false", help="keeps node2vec's own vectors"
+    )
     layout = parser.add_argument_group("flags for what is otherwise worked out from the file")
     for name, summary in (
         ("header", "a row names the columns"),

@@ -27,7 +27,6 @@ from chares.learners.strategies.sharded_problems import SolverStatus
 from chares.native.arrays import Doubles, Floats, Longs, Rows
 
 _COSINES_AT_ONCE = 1 << 23
-_SPLITS = 3
 _TOLERANCE = 1e-3
 # A line of four words is a question even if it starts with a mark, as in `:) :( good bad`.
 _HEADING = r"(?m)^[ \t]*[#:](?!\S+(?:[ \t]+\S+){3}[ \t]*$).*"
@@ -173,6 +172,7 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
     """Node classification as in DeepWalk: each node is given as many labels as it truly has."""
 
     share: float = 0.5
+    splits: int = field(default=3, kw_only=True)
 
     def _read(self, spool: Path) -> Iterator[_LabelledNode]:
         labels = defaultdict[str, set[str]](set)
@@ -208,7 +208,7 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
         names = sorted({label for _, own in known for label in own})
         features = vectors.array[[row for row, _ in known]]
         truth, scores = np.array([[name in own for name in names] for _, own in known]), []
-        for split in range(_SPLITS):
+        for split in range(self.splits):
             train, test = np.split(np.random.default_rng(split).permutation(len(known)), [trained])
             odds = logistic_scores(features[train], truth[train], features[test])
             places = np.argsort(np.argsort(-odds, axis=1, kind="stable"), axis=1)

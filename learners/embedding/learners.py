@@ -49,6 +49,7 @@ class EmbeddingLearner(Tunable):
     device: str = "cpu"
     subwords: tuple[int, int] | None = None
     buckets: int = _BUCKETS
+    smooth: bool = False
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
@@ -70,8 +71,8 @@ class EmbeddingLearner(Tunable):
             raise InputError(f"{kind}'s buckets are for subwords, which it has not been given")
 
     def __repr__(self) -> str:
-        """The settings of subwords are left out if there are none."""
-        left_out = () if self.subwords else ("subwords", "buckets")
+        """It leaves out the settings of subwords if there are none, and smoothing if it is on."""
+        left_out = ([] if self.subwords else ["subwords", "buckets"]) + ["smooth"] * self.smooth
         names = (each.name for each in fields(self) if each.name not in left_out)  # type: ignore[arg-type]
         return f"{type(self).__name__}({', '.join(f'{x}={getattr(self, x)!r}' for x in names)})"
 
@@ -135,7 +136,7 @@ class CBOW(EmbeddingLearner):
 
 
 @saved_as("chares:Node2Vec")
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Node2Vec(EmbeddingLearner):
     """Skip-gram on random walks. A low `p` makes them turn back, and a low `q` move away."""
 
@@ -156,3 +157,4 @@ class Node2Vec(EmbeddingLearner):
     batch: int | None = None
     shared_negatives: int | None = None
     device: str = "cpu"
+    smooth: bool = True

@@ -10,11 +10,14 @@ import numpy as np
 import chares
 from chares.learners import console
 from chares.learners.console import count
+from chares.learners.data import lexicon
 from chares.learners.data.store import from_json
 from chares.learners.embedding.evaluation_sets import AnyEvaluationSet, Score
+from chares.learners.embedding.graph import open_graph
 from chares.learners.embedding.preparation import READERS, CorpusStages
 from chares.learners.embedding.problem import Word2VecProblem
 from chares.learners.embedding.settings import EmbeddingReport, EmbeddingSettings
+from chares.learners.embedding.smoothing import smoothed
 from chares.learners.embedding.subwords import SubwordRows
 from chares.learners.embedding.vectors import Vectors, vectors_of
 from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
@@ -204,4 +207,13 @@ class _TrainVectors(EpochAction[EmbeddingLoop]):
         subwords = self._subword_rows.trained(table, dimension) if self._subword_rows else None
         if subwords:
             subwords.compose(inputs, keys)
-        return vectors_of(keys, inputs, counts[order], outputs, subwords)
+        # Vectors that go on from unsmoothed ones have to stay comparable with those.
+        if not self._recipe.learner.smooth or (start and start.input_weights is None):
+            return vectors_of(keys, inputs, counts[order], outputs, subwords)
+        graph = open_graph(self._pipeline.merge.folder / "graph")
+        vectors = smoothed(graph, *np.split(table[:, :dimension], 2))
+        if start:
+            rows = words.rows[words.keys.find(start.encoded_words)]
+            is_absent = lexicon.open_numbers(self._pipeline.merge.folder / "nodes")[rows] == 0
+            vectors[rows[is_absent]] = start.array[is_absent]
+        return vectors_of(keys, vectors[order], counts[order], outputs, inputs=inputs)

@@ -180,7 +180,7 @@ class CorpusStages(Pipeline):
 
 def _write_start(path: Path, start: Vectors, words: Vocabulary) -> None:
     rows = words.rows[words.keys.find(start.encoded_words)].astype(np.int64)
-    tables, places = [start.array], [rows]
+    tables, places = [start.array if start.input_weights is None else start.input_weights], [rows]
     if start.output_weights is not None:
         tables.append(start.output_weights)
         places.append(rows + len(words.rows))

@@ -70,9 +70,10 @@ class Vectors(Upstream):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Saves the vectors with their counts and output weights, so that training can go on."""
-        outputs = {} if self.output_weights is None else {"outputs": self.output_weights}
-        stored = self.to_stored()
-        stored = dataclasses.replace(stored, arrays={**stored.arrays, **outputs})
+        stored, weights = self.to_stored(), {"inputs": self.input_weights}
+        weights["outputs"] = self.output_weights
+        arrays = {**stored.arrays, **{x: y for x, y in weights.items() if y is not None}}
+        stored = dataclasses.replace(stored, arrays=arrays)
         model_file.save(self, stored, checked_path(self, path))
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
@@ -147,10 +148,12 @@ class Vectors(Upstream):
         counts: Longs | None,
         outputs: Floats | None,
         subwords: Subwords | None = None,
+        inputs: Floats | None = None,
     ) -> None:
         array.flags.writeable = False
         self.array, self.counts, self.subwords = array, counts, subwords
         self.encoded_words, self.output_weights = keys, outputs
+        self.input_weights = inputs  # If the vectors were smoothed, these are what was trained.
 
     def to_stored(self) -> StoredModel:
         counts = {} if self.counts is None else {"counts": self.counts}
@@ -161,15 +164,19 @@ class Vectors(Upstream):
     @staticmethod
     def revive(stored: StoredModel, mapped: bool = False) -> "Vectors":
         stored.expect(_KIND)
-        keys, counts, outputs = stored.keys(), None, None
+        keys, counts = stored.keys(), None
         array = stored.array("vectors", np.float32, len(keys), None, is_finite=not mapped)
         stored.check(array.size, "vectors")
         if "counts" in stored.arrays:
             counts = stored.array("counts", np.int64, len(keys))
-        if "outputs" in stored.arrays:
-            outputs = stored.array("outputs", np.float32, *array.shape, is_finite=not mapped)
+        outputs, inputs = (
+            stored.array(name, np.float32, *array.shape, is_finite=not mapped)
+            if name in stored.arrays
+            else None
+            for name in ("outputs", "inputs")
+        )
         subwords = Subwords.held_by(stored, array.shape[1], is_finite=not mapped)
-        vectors = vectors_of(keys, array, counts, outputs, subwords)
+        vectors = vectors_of(keys, array, counts, outputs, subwords, inputs)
         return model_file.keeping_provenance(vectors, stored)
 
     def fingerprint_parts(self) -> list[object]:
@@ -226,8 +233,9 @@ def vectors_of(
     counts: Longs | None,
     outputs: Floats | None,
     subwords: Subwords | None = None,
+    inputs: Floats | None = None,
 ) -> Vectors:
     """Makes vectors of arrays that are known to be sound, without checking or copying them."""
     vectors = Vectors.__new__(Vectors)
-    vectors._hold(keys, array, counts, outputs, subwords)
+    vectors._hold(keys, array, counts, outputs, subwords, inputs)
     return vectors

@@ -81,8 +81,10 @@ int64_t draw_windows(int32_t *words, int32_t *before, int32_t *after, const int3
 void hash_subwords(int32_t *hashed, int64_t *offsets, const Keys *words, int32_t shortest,
                    int32_t longest, int32_t buckets);
 
-/* Adds to each row of sums[rows, width] its chosen rows of table[, stride]. It skips an id of -1. */
-void add_chosen_rows(float *sums, const Rows *chosen, const float *table, int64_t width, int64_t stride);
+/* Adds to each row of sums[rows, width] its chosen rows of table[, stride], times their values. It
+ * skips an id of -1. */
+void add_chosen_rows(float *sums, const Rows *chosen, const float *table, int64_t width,
+                     int64_t stride);
 
 /* A slot of an alias table gives its own number with a chance of own / 2^32, and else the other. */
 typedef struct {

@@ -30,11 +30,13 @@ void hash_subwords(int32_t *hashed, int64_t *offsets, const Keys *words, int32_t
     }
 }
 
-void add_chosen_rows(float *sums, const Rows *chosen, const float *table, int64_t width, int64_t stride) {
+void add_chosen_rows(float *sums, const Rows *chosen, const float *table, int64_t width,
+                     int64_t stride) {
     for (int64_t k = 0; k < chosen->count; k++, sums += width)
         for (int64_t at = chosen->offsets[k]; at < chosen->offsets[k + 1]; at++) {
             if (chosen->ids[at] < 0) continue;
             const float *row = table + chosen->ids[at] * stride;
-            for (int64_t column = 0; column < width; column++) sums[column] += row[column];
+            const float weight = chosen->values ? chosen->values[at] : 1;
+            for (int64_t column = 0; column < width; column++) sums[column] += weight * row[column];
         }
 }

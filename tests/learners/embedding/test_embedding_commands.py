@@ -52,7 +52,7 @@ def test_a_deterministic_run_has_the_same_bits_on_any_ranks(shell, write, topics
     [
         ("word2vec -train text -output out -hs 1", "-hs 1 is not supported"),
         ("word2vec -train text -output out -classes 5", "-classes is not supported"),
-        ("word2vec -train text -output out -bucket 5", "-bucket is not supported"),
+        ("word2vec -train text -output out -loss 5", "-loss is not supported"),
         ("word2vec -train text -output out -negative 0", "-negative takes a whole number from 1"),
         ("word2vec -train text -output text", "is also an input"),
         ("node2vec --input text --output out --q 0", "--q is a number from"),
