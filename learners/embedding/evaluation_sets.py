@@ -27,7 +27,6 @@ from chares.learners.strategies.sharded_problems import SolverStatus
 from chares.native.arrays import Doubles, Floats, Longs, Rows
 
 _COSINES_AT_ONCE = 1 << 23
-_SPLITS = 3
 _TOLERANCE = 1e-3
 # A line of four words is a question even if it starts with a mark, as in `:) :( good bad`.
 _HEADING = r"(?m)^[ \t]*[#:](?!\S+(?:[ \t]+\S+){3}[ \t]*$).*"
@@ -122,13 +121,15 @@ class Similarities(EvaluationSet[_RatedPair], CellSource):
         return named[-1:] == [at]
 
     def _score(self, vectors: Vectors, questions: list[_RatedPair]) -> _Result:
-        rows, known = _find(vectors.words, [question[:2] for question in questions])
-        if len(rows) < 2:
-            return {}, len(rows)
-        cosines = vectors.unit_vectors(rows).prod(axis=1).sum(axis=1)
+        forms = {word.lower(): word for word in reversed(vectors.words)}
+        pairs = [[forms.get(word.lower(), word) for word in each[:2]] for each in questions]
+        known = [bool(vectors.subwords) or all(x in vectors for x in pair) for pair in pairs]
+        if (used := sum(known)) < 2:
+            return {}, used
+        cosines = np.array([vectors.similarity(*x) for x in itertools.compress(pairs, known)])
         ratings = np.array([question[2] for question in questions])[known]
         with np.errstate(invalid="ignore"):
-            return {"spearman": np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1]}, len(rows)
+            return {"spearman": np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1]}, used
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,7 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
     """Node classification as in DeepWalk: each node is given as many labels as it truly has."""
 
     share: float = 0.5
+    splits: int = field(default=3, kw_only=True)
 
     def _read(self, spool: Path) -> Iterator[_LabelledNode]:
         labels = defaultdict[str, set[str]](set)
@@ -206,7 +208,7 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
         names = sorted({label for _, own in known for label in own})
         features = vectors.array[[row for row, _ in known]]
         truth, scores = np.array([[name in own for name in names] for _, own in known]), []
-        for split in range(_SPLITS):
+        for split in range(self.splits):
             train, test = np.split(np.random.default_rng(split).permutation(len(known)), [trained])
             odds = logistic_scores(features[train], truth[train], features[test])
             places = np.argsort(np.argsort(-odds, axis=1, kind="stable"), axis=1)

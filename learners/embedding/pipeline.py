@@ -3,18 +3,22 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 import chares
 from chares.learners import console
 from chares.learners.console import count
+from chares.learners.data import lexicon
 from chares.learners.data.store import from_json
 from chares.learners.embedding.evaluation_sets import AnyEvaluationSet, Score
+from chares.learners.embedding.graph import open_graph
 from chares.learners.embedding.preparation import READERS, CorpusStages
 from chares.learners.embedding.problem import Word2VecProblem
 from chares.learners.embedding.settings import EmbeddingReport, EmbeddingSettings
+from chares.learners.embedding.smoothing import smoothed
+from chares.learners.embedding.subwords import SubwordRows
 from chares.learners.embedding.vectors import Vectors, vectors_of
 from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
 from chares.learners.engine.input_changes import unchanged
@@ -137,7 +141,13 @@ class _TrainVectors(EpochAction[EmbeddingLoop]):
         recipe, corpus = self._recipe, self._pipeline.token_files()
         words = len(self._pipeline.vocabulary().rows)
         learner = recipe.learner.without_device()
-        return Word2VecProblem(learner, corpus, words, recipe.most_epochs, recipe.seed)
+        subwords = len(self._subword_rows.used) if self._subword_rows else 0
+        return Word2VecProblem(learner, corpus, words, recipe.most_epochs, recipe.seed, subwords)
+
+    @cached_property
+    def _subword_rows(self) -> SubwordRows | None:
+        hashing = self._recipe.learner.hashing
+        return SubwordRows.of(self._pipeline.vocabulary().words, hashing) if hashing else None
 
     async def create(self, build: Build, stage: Stage) -> EmbeddingLoop:
         recipe, problem = self._recipe, self._problem()
@@ -192,5 +202,18 @@ class _TrainVectors(EpochAction[EmbeddingLoop]):
         if start is not None and start.counts is not None:
             counts[words.rows[words.keys.find(start.encoded_words)]] += start.counts
         order = np.argsort(-counts, kind="stable")
-        inputs, outputs = np.split(table[:, : self._recipe.learner.dimension], 2)
-        return vectors_of(words.words.take(order), inputs[order], counts[order], outputs[order])
+        keys, dimension = words.words.take(order), self._recipe.learner.dimension
+        inputs, outputs = table[order, :dimension], table[len(order) + order, :dimension]
+        subwords = self._subword_rows.trained(table, dimension) if self._subword_rows else None
+        if subwords:
+            subwords.compose(inputs, keys)
+        # Vectors that go on from unsmoothed ones have to stay comparable with those.
+        if not self._recipe.learner.smooth or (start and start.input_weights is None):
+            return vectors_of(keys, inputs, counts[order], outputs, subwords)
+        graph = open_graph(self._pipeline.merge.folder / "graph")
+        vectors = smoothed(graph, *np.split(table[:, :dimension], 2))
+        if start:
+            rows = words.rows[words.keys.find(start.encoded_words)]
+            is_absent = lexicon.open_numbers(self._pipeline.merge.folder / "nodes")[rows] == 0
+            vectors[rows[is_absent]] = start.array[is_absent]
+        return vectors_of(keys, vectors[order], counts[order], outputs, inputs=inputs)

@@ -180,11 +180,13 @@ class CorpusStages(Pipeline):
 
 def _write_start(path: Path, start: Vectors, words: Vocabulary) -> None:
     rows = words.rows[words.keys.find(start.encoded_words)].astype(np.int64)
-    tables, places = [start.array], [rows]
+    tables, places = [start.array if start.input_weights is None else start.input_weights], [rows]
     if start.output_weights is not None:
         tables.append(start.output_weights)
         places.append(rows + len(words.rows))
-    write_arrays(path, {"rows": places, "vectors": (table.reshape(-1) for table in tables)})
+    fields, subwords = start.subwords.stored_form() if start.subwords else ({}, {})
+    arrays = {"rows": places, "vectors": (table.reshape(-1) for table in tables), **subwords}
+    write_arrays(path, arrays, fields.get("subwords"))  # type: ignore[arg-type]
 
 
 def _check_size(keys: Keys) -> None:
