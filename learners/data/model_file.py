@@ -5,6 +5,7 @@ that nothing has changed, and the kernels trust their arguments, so everything t
 file is checked for its type and shape.
 """
 
+import itertools
 import json
 import math
 import operator
@@ -45,7 +46,7 @@ _FIELD_VERSIONS = {
     **dict.fromkeys(["shifts", "subwords"], 3),
 }
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
-_CHUNK_BYTES = 1 << 24
+_CHUNK_BYTES, _BLOCK_BYTES = 1 << 24, 1 << 21
 _DEEPEST = 100  # Models may be nested this deeply.
 
 # This field says how a model was trained. It plays no part in what the model answers.
@@ -196,8 +197,8 @@ def _write(path: Path, kind: str, fields: dict[str, Json], arrays: Arrays) -> No
             file = stack.enter_context(writing(path, as_named=False))
         else:
             file = stack.enter_context(stack.enter_context(replacing_output(path)).open("wb"))
-        file.write(header)
-        write_through(file, (chunk for array in ordered for chunk in _chunks(array)))
+        chunks = (chunk for array in ordered for chunk in _chunks(array))
+        write_through(file, _in_even_blocks(itertools.chain([memoryview(header)], chunks)))
 
 
 def _layout(kind: str, fields: dict[str, Json], arrays: Arrays) -> tuple[bytes, list[Array]]:
@@ -225,6 +226,19 @@ def _chunks(array: Array) -> Iterator[memoryview]:
     for start in range(0, len(flat), _CHUNK_BYTES):
         yield flat[start : start + _CHUNK_BYTES].data
         release_pages(flat)
+
+
+def _in_even_blocks(chunks: Iterable[memoryview]) -> Iterator[memoryview]:
+    """Regroups bytes. Linux can cache aligned writes in huge pages, which are quicker to map."""
+    block, filled = np.empty(_BLOCK_BYTES, np.uint8).data, 0
+    for chunk in chunks:
+        while chunk:
+            part, chunk = chunk[: len(block) - filled], chunk[len(block) - filled :]
+            block[filled : (filled := filled + len(part))] = part
+            if filled == len(block):
+                yield block
+                filled = 0
+    yield block[:filled]
 
 
 def _deflated(name: str, array: Array) -> Array:

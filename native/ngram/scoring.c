@@ -42,7 +42,8 @@ static inline uint64_t remainder_in(const Search *search, int64_t place) {
 
 static inline void halve(Search *search) {
     const int64_t half = search->size >> 1;
-    search->start += half & -(int64_t)(remainder_in(search, search->start + half) <= search->key);
+    const int64_t middle = search->start + half;
+    search->start += half & -(int64_t)(remainder_in(search, middle) <= search->key);
     search->size -= half;
 }
 
@@ -87,10 +88,10 @@ static inline void find_order(Block *block, const NgramTables *self, int32_t n) 
             kept += search->size > SHORT;
         }
     }
-    for (int32_t size = SHORT; size > 1; size /= 2)
-        for (Search *search = searches; search < searches + count; search++) halve(search);
     for (int32_t k = 0; k < count; k++) {
-        const Search *search = searches + k;
+        Search own = searches[k], *search = &own; /* It stays in registers. */
+#pragma GCC unroll 4
+        for (int32_t size = SHORT; size > 1; size /= 2) halve(search);
         const NgramSegment *segment = search->segment;
         int64_t is_found = (search->size > 0) & (remainder_in(search, search->start) == search->key);
         int64_t place = search->start & -is_found;
