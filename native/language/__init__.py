@@ -32,6 +32,9 @@ class RnnShape:
         """Gives the shape of the table of weights, in which the columns past `hidden` are zeros."""
         return 2 * self.words + self.classes + self.hidden, padded(self.hidden)
 
+    def kernel(self, batch: int, longest: int) -> "RnnKernel":
+        return RnnKernel(self, batch, longest)
+
     def layers(self, table: Floats) -> list[Floats]:
         """Returns views of the input, word output, class output and recurrent weights."""
         return np.split(table[:, : self.hidden], np.cumsum([self.words, self.words, self.classes]))
@@ -49,11 +52,10 @@ class LearningRates:
     changed: NDArray[np.uint8]
 
 
-class RnnKernel:
-    """Runs a network on `batch` sequences of up to `longest` tokens. It is not thread-safe."""
+class BatchScratch:
+    """Holds the `Batch` of api.h, and the fields of an `Rnn` that follow its table."""
 
-    def __init__(self, network: RnnShape, batch: int, longest: int) -> None:
-        self.batch, self._longest, self._shape = batch, longest, network.shape
+    def __init__(self, network: RnnShape, batch: int, longest: int, outputs: int) -> None:
         tokens, width = batch * longest, padded(network.hidden)
         sizes = np.diff(network.class_starts)
         classes = padded(network.classes)
@@ -71,10 +73,18 @@ class RnnKernel:
         self._scratch: dict[str, Any] = {"places": ffi.new("int64_t[]", tokens)}
         self._scratch |= {x: pointer(aligned_room((y,))) for x, y in floats.items()}
         self._scratch |= {x: ffi.new("int32_t[]", y) for x, y in ints.items()}
-        self._c = ffi.new("Batch *", self._scratch | {"runs": batch})
+        self.batch = ffi.new("Batch *", self._scratch | {"runs": batch})
         class_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         lists = pointer(class_of), pointer(network.class_starts)
-        self._network = *lists, network.words, network.classes, network.hidden, width
+        self.network = *lists, network.words, network.classes, network.hidden, width, outputs
+
+
+class RnnKernel:
+    """Runs a network on `batch` sequences of up to `longest` tokens. It is not thread-safe."""
+
+    def __init__(self, network: RnnShape, batch: int, longest: int) -> None:
+        self.batch, self._longest, self._shape = batch, longest, network.shape
+        self._scratch = BatchScratch(network, batch, longest, network.words)
 
     def fresh_states(self) -> Floats:
         return np.zeros((self.batch, self._shape[1]), np.float32)
@@ -97,11 +107,12 @@ class RnnKernel:
         steps = ffi.NULL
         if rates:
             steps = ffi.new("LearningRates *", vars(rates) | {"changed": pointer(rates.changed)})
-        network = ffi.new("Rnn *", (pointer(table), *self._network))
+        network = ffi.new("Rnn *", (pointer(table), *self._scratch.network))
         outputs = pointer(logs), pointer(carried)
         runs = pointer(tokens), pointer(firsts), pointer(lengths)
+        batch = self._scratch.batch
         return float(
-            kernels().language.run_network(*outputs, network, self._c, steps, *runs, len(firsts))
+            kernels().language.run_network(*outputs, network, batch, steps, *runs, len(firsts))
         )
 
 

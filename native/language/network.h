@@ -29,11 +29,13 @@ INLINE int32_t lay_out(const Batch *batch, const int32_t *tokens, const int64_t 
     return step;
 }
 
+INLINE Floats sigmoid(Floats x) {
+    Floats small = exp_negative(-absolute(x));
+    return choose(x > 0, (Floats){0} + 1, small) / (1 + small);
+}
+
 INLINE void sigmoid_row(float *row, int32_t hidden, int64_t width) {
-    for (Floats *at = (Floats *)row; at < (Floats *)(row + width); at++) {
-        Floats small = exp_negative(-absolute(*at));
-        *at = choose(*at > 0, (Floats){0} + 1, small) / (1 + small);
-    }
+    for (Floats *at = (Floats *)row; at < (Floats *)(row + width); at++) *at = sigmoid(*at);
     for (int32_t k = hidden; k < width; k++) row[k] = 0;
 }
 
@@ -106,9 +108,18 @@ INLINE void step_inputs(const Rnn *net, const Batch *batch, const LearningRates 
     for (int32_t n = 0; n < count; n++) {
         int32_t word = batch->inputs[n];
         if (!batch->first_of[word]) continue;
-        step_rows(net->table + word * width, batch->deltas + n * width, 1, width, rates->inputs);
+        step_rows(net->table + word * width, batch->deltas + n * width, 1, width,
+                  from_row(rates->inputs, word));
         batch->first_of[word] = 0, rates->changed[word] = 1;
     }
+}
+
+/* Adds the batch's log-probabilities to a total, and writes them at their places if asked to. */
+INLINE double add_log_probs(float *log_probs, const Batch *batch, int32_t count, double total) {
+    for (int32_t n = 0; n < count; n++) total += batch->log_probs[n];
+    for (int32_t n = 0; log_probs && n < count; n++)
+        log_probs[batch->places[n]] = batch->log_probs[n];
+    return total;
 }
 
 KERNEL double run_network(float *log_probs, float *carried, const Rnn *net, const Batch *batch,
@@ -126,9 +137,7 @@ KERNEL double run_network(float *log_probs, float *carried, const Rnn *net, cons
                       net->hidden, width);
         run_forward(net, batch, recurrent, carried, steps);
         predict(net, batch, rates, count);
-        for (int32_t n = 0; n < count; n++) total += batch->log_probs[n];
-        for (int32_t n = 0; log_probs && n < count; n++)
-            log_probs[batch->places[n]] = batch->log_probs[n];
+        total = add_log_probs(log_probs, batch, count, total);
         if (!rates) continue;
 
         transpose(batch->recurrent_transposed, width, recurrent, net->hidden, net->hidden, width);

@@ -9,10 +9,17 @@ INLINE float clipping(float squared, float limit) {
     return squared > limit * limit ? limit / sqrtf(squared) : 1;
 }
 
+/* Returns the rate of a layer's rows from `first` on. */
+INLINE LayerRate from_row(LayerRate step, int64_t first) {
+    if (step.scales) step.scales += first;
+    return step;
+}
+
 INLINE void step_rows(float *rows, const float *gradients, int64_t count, int64_t width,
                       LayerRate stride) {
-    for (int64_t at = 0; at < count * width; at += width) {
+    for (int64_t row = 0, at = 0; row < count; row++, at += width) {
         float factor = clipping(squared_length(gradients + at, width), stride.limit);
+        if (stride.scales) factor *= stride.scales[row];
         add_scaled(rows + at, gradients + at, stride.rate * factor, width);
     }
 }
@@ -38,7 +45,7 @@ INLINE float softmax_gradient(float *scores, int32_t count, int32_t target) {
 INLINE void predict_classes(const Rnn *net, const Batch *batch, const LearningRates *rates,
                             int64_t count) {
     int64_t width = net->width, stride = padded(net->classes);
-    float *rows = net->table + 2 * (int64_t)net->words * width;
+    float *rows = net->table + ((int64_t)net->outputs + net->words) * width;
     multiply(batch->scores, (Strided){batch->states, width, 1}, batch->classes_transposed, count,
              net->hidden, stride, 0);
     for (int64_t n = 0; n < count; n++)
@@ -62,6 +69,7 @@ INLINE void clip_steps(float *errors, int64_t stride, int64_t words, const float
         for (int64_t n = 0; n < count; n++)
             bounds += lengths[n] * absolute(*(Floats *)(errors + n * stride + first));
         for (int k = 0; k < LANES && first + k < words; k++) {
+            if (step.scales) factors[k] *= step.scales[first + k];
             if (bounds[k] <= step.limit) continue;
             memset(gradient, 0, (size_t)width * sizeof(float));
             for (int64_t n = 0; n < count; n++)
@@ -78,7 +86,7 @@ INLINE void predict_words(const Rnn *net, const Batch *batch, const LearningRate
     enum { NEAR = 48 }; /* This many rows stay in the cache from one product to the next. */
     int32_t first = net->class_starts[class], size = net->class_starts[class + 1] - first;
     int64_t width = net->width, stride = padded(size);
-    float *rows = net->table + ((int64_t)net->words + first) * width, lengths[CLASS_TOKENS];
+    float *rows = net->table + ((int64_t)net->outputs + first) * width, lengths[CLASS_TOKENS];
     float *states = batch->gathered, *deltas = states + CLASS_TOKENS * width;
     for (int64_t n = 0; n < count; n++)
         memcpy(states + n * width, batch->states + members[n] * width,
@@ -95,13 +103,13 @@ INLINE void predict_words(const Rnn *net, const Batch *batch, const LearningRate
         int64_t some = size - at < NEAR ? size - at : NEAR;
         float *errors = batch->scores + at, *near = rows + at * width;
         multiply(deltas, (Strided){errors, stride, 1}, near, count, some, width, at > 0);
-        clip_steps(errors, stride, some, states, lengths, count, width, rates->words,
-                   batch->gradients);
+        clip_steps(errors, stride, some, states, lengths, count, width,
+                   from_row(rates->words, first + at), batch->gradients);
         multiply(near, (Strided){errors, 1, stride}, states, some, count, width, 1);
     }
     for (int64_t n = 0; n < count; n++)
         add_scaled(batch->deltas + members[n] * width, deltas + n * width, 1, width);
-    memset(rates->changed + net->words + first, 1, (size_t)size);
+    memset(rates->changed + net->outputs + first, 1, (size_t)size);
 }
 
 /* Fills the batch's log-probabilities. Given rates, it also fills its deltas, and updates the

@@ -12,7 +12,7 @@
 #include "vision/decorrelate.h"
 #include "vision/affine.h"
 #include "vision/batches.h"
-#include "vision/dropout.h"
+#include "vision/sampling.h"
 #include "vision/pooling.h"
 
 const VisionKernels OF_THIS_ISA(vision) = {

@@ -19,9 +19,3 @@ KERNEL void dropout(float *out, const float *in, int64_t size, float chance, uin
         VECTOR(out + at) =
             choose(uniform_at(at, key) < chance, (Floats){0}, growth * VECTOR(in + at));
 }
-
-KERNEL void bernoulli(float *out, const float *chances, int64_t size, uint64_t key) {
-    for (int64_t at = 0; at < size; at += LANES)
-        VECTOR(out + at) =
-            choose(uniform_at(at, key) < VECTOR(chances + at), (Floats){0} + 1, (Floats){0});
-}
