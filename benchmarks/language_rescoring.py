@@ -23,7 +23,10 @@ def lists(part):
 dev, test = ([lists(f"{part}_{x}") for x in ("clean", "other")] for part in ("dev", "test"))
 rnn = learn(data=read.text(TEXT), dev=dev, test=test, learner=RNNLM(), epochs=2)
 kn5 = learn(data=read.text(TEXT), dev=dev, test=test, learner=KneserNey())
-both = learn(data=[rnn, kn5], dev=[*dev, read.text("said")], test=test, learner=Interpolation())
+lstm = learn(data=read.text(TEXT), dev=dev, test=test, learner=RNNLM(cell="lstm"), epochs=1)
+said = [*dev, read.text("said")]
+rnn_kn5 = learn(data=[rnn, kn5], dev=said, test=test, learner=Interpolation())
+lstm_kn5 = learn(data=[lstm, kn5], dev=said, test=test, learner=Interpolation())
 """
 
 
@@ -39,7 +42,9 @@ def main() -> None:
         spec = Path(work, "spec.py")
         spec.write_text(f"FOLDER, TEXT = {str(folder)!r}, {str(text)!r}\n{SPEC}")
         reports = json.loads(chares("-n", 2, "train", spec, "--json").stdout)
-    print(f"{reports['rnn']['tokens'] / epoch_seconds(reports['rnn']):,.0f} words a second")
+    for name in "rnn", "lstm":
+        speed = reports[name]["tokens"] / epoch_seconds(reports[name])
+        print(f"{name}: {speed:,.0f} words a second")
     print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10:,} MiB")
     for name, report in reports.items():
         print(f"{name}: {report['summary']}")

@@ -13,17 +13,19 @@ both = learn(data=[rnn, kn5], dev=valid, test=test, learner=Interpolation())
 """
 
 
-def train_rnn(settings: str = "", options: str = "", ranks: int = 2, mixed: bool = False) -> dict:
-    """The report of `learn(learner=RNNLM(200, 100, <settings>), <options>)`, with test scores."""
+def train_spec(parts: str, ranks: int = 2) -> dict:
+    """The reports of a spec, which may use the texts `train`, `valid` and `test`."""
     with tempfile.TemporaryDirectory() as folder:
         spec = Path(folder, "spec.py")
-        spec.write_text(
-            "from chares.learners import *\n"
-            + "".join(f"{part} = read.text({str(path)!r})\n" for part, path in PARTS.items())
-            + f"learner = RNNLM(200, 100, {settings})\n"
-            + f"rnn = learn(data=train, dev=valid, test=test, learner=learner, {options})\n"
-            + _MIXTURE * mixed
-        )
-        reports = json.loads(chares("-n", ranks, "train", spec, "--json").stdout)
+        texts = "".join(f"{part} = read.text({str(path)!r})\n" for part, path in PARTS.items())
+        spec.write_text(f"from chares.learners import *\n{texts}{parts}")
+        return json.loads(chares("-n", ranks, "train", spec, "--json").stdout)
+
+
+def train_rnn(settings: str = "", options: str = "", ranks: int = 2, mixed: bool = False) -> dict:
+    """The report of `learn(learner=RNNLM(200, 100, <settings>), <options>)`, with test scores."""
+    learner = f"RNNLM(200, 100, {settings})"
+    rnn = f"rnn = learn(data=train, dev=valid, test=test, learner={learner}, {options})\n"
+    reports = train_spec(rnn + _MIXTURE * mixed, ranks)
     scores = {name: each["test"][0]["perplexity"] for name, each in reports.items()}
     return reports["rnn"] | scores

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import chares
-from chares.learners import RNNLM, console, learn, read
+from chares.learners import RNNLM, console, learn
 from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
 from chares.learners.data.outputs import check_outputs
@@ -18,16 +18,21 @@ from chares.learners.data.source import TextSource
 from chares.learners.data.store import copy_file, is_stream
 from chares.learners.data.text import Text
 from chares.learners.engine import driver
+from chares.learners.language import blank_lines
+from chares.learners.language.blank_lines import ToolkitText
 from chares.learners.language.corpus import END_WORD, EncodedText
+from chares.learners.language.learners import CELLS
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import moses_fields, numbered_lines
+from chares.learners.language.toolkit import UNKNOWN_LOG10, ToolkitModel
 from chares.learners.settings import real_number, whole_number
 from chares.native.arrays import Doubles
 
 _NAME = "model"
+_TOOLKIT_SIZES = {"hidden": 30, "classes": 100}  # A gated network has the defaults of RNNLM.
 # The toolkit gives an unknown word these log10 probabilities: the first in an n-best list, and the
 # second in a text, if the other model knows the word.
-_UNKNOWN_IN_LIST, _UNKNOWN_IN_TEXT = -5.0, -8.0
+_UNKNOWN_IN_LIST, _UNKNOWN_IN_TEXT = -5.0, UNKNOWN_LOG10
 
 _Output = tuple[dict[str, object], list[str]]  # It is printed as JSON, or else as these lines.
 
@@ -74,13 +79,16 @@ def _check(parser: CompatibleParser, flags: argparse.Namespace) -> None:
 
 def _train(parser: CompatibleParser, flags: argparse.Namespace, arguments: list[str]) -> _Output:
     def text(path: str) -> Text:
-        return read.text(path, encoding=flags.encoding, errors=flags.errors).beside(Path.cwd())
+        return ToolkitText(path, flags.encoding, errors=flags.errors).beside(Path.cwd())
 
     train = text(flags.train)
     dev = text(flags.valid) if flags.valid else None
     with parser.naming_flags():
         schedule = "halving" if flags.epochs is None else "linear"
-        learner = RNNLM(**settings_from(flags, RNNLM), schedule=schedule, shuffle=flags.independent)
+        settings = settings_from(flags, RNNLM)
+        if flags.cell == "sigmoid":
+            settings = _TOOLKIT_SIZES | {"shuffle": flags.independent} | settings
+        learner = RNNLM(**settings, schedule=schedule)
         declared = learn(data=train, dev=dev, learner=learner, epochs=flags.epochs, seed=flags.seed)
     inputs = flags.train, flags.valid, flags.test, flags.lm_prob
     check_outputs([flags.rnnlm], [TextSource(each) for each in inputs if each])
@@ -102,8 +110,8 @@ def _parser() -> CompatibleParser:
     parser.add_argument("-rnnlm", type=Path, required=True, metavar="FILE", help="the model")
     parser.add_argument("-train", metavar="FILE", help="the text, with a sentence on each line")
     parser.add_argument("-valid", metavar="FILE", help="text that says when to halve the rate")
-    parser.number("-hidden", "hidden", int, "units; default 30")
-    parser.number("-class", "classes", int, "of words; default 100")
+    parser.number("-hidden", "hidden", int, "units; default 30, or 200 gated ones")
+    parser.number("-class", "classes", int, "of words; default 100, or for a gated cell √words")
     parser.number("-bptt", "bptt", int, "steps that an error goes back; default: to the start")
     parser.number("-alpha", "rate", float, "the first rate of the outputs; default 0.1")
     parser.number("-beta", "decay", float, "weight decay a word; default 4.6 / the text's tokens")
@@ -115,18 +123,22 @@ def _parser() -> CompatibleParser:
     parser.number("-lambda", "weight", float, "the RNN's weight beside -lm-prob; default 0.75")
     parser.number("-gen", "gen", int, "print so many random words")
     parser.number("-rand-seed", "seed", int, "default 1")
-    parser.number("-debug", "debug", int, "0 leaves out progress, and the totals after -nbest")
+    parser.number("-debug", "debug", int, "0 leaves out progress; 2 lists the words of -test")
     parser.number("--epochs", "epochs", int, "so many, at a falling rate, in place of halving")
-    parser.set_defaults(hidden=30, classes=100, weight=0.75, gen=0, seed=1, debug=1)
+    parser.add_argument("--cell", choices=CELLS, default="sigmoid", help="default sigmoid")
+    parser.number("--layers", "layers", int, "of a gated network; default 1")
+    parser.number("--dropout", "dropout", float, "of a gated network; default by the epochs")
+    parser.add_argument("--tied", action="store_true", help="share input and output vectors")
+    parser.set_defaults(weight=0.75, gen=0, seed=1, debug=1)
     return parser
 
 
 def _test(model: LanguageModel, flags: argparse.Namespace) -> _Output:
     """Scores the text or the n-best list by the toolkit's rules, mixed with any `-lm-prob`."""
-    text = Text(flags.test, flags.encoding, errors=flags.errors)
+    text = ToolkitText(flags.test, flags.encoding, errors=flags.errors)
     with chares.temporary_directory() as folder:
         hypotheses = _hypotheses(text, folder) if flags.nbest else None
-        passages = _passages(text, hypotheses, folder)
+        passages = _passages(model, text, hypotheses, folder)
         scored = [model.score_tokens(each, is_running=not flags.nbest) for each in passages]
         logs, known = map(np.concatenate, zip(*scored, strict=True))
         other = np.zeros(len(logs))
@@ -148,6 +160,8 @@ def _test(model: LanguageModel, flags: argparse.Namespace) -> _Output:
         empty = model.score("")
         scores = [empty if words is None else next(found) for words in hypotheses]
     lines = [f"{score:f}" for score in scores]
+    if flags.debug > 1 and not (flags.nbest or flags.json):
+        lines += _table(model, passages, [10**logs, other] if flags.lm_prob else [10**logs])
     if flags.debug or not flags.nbest:
         lines += _summary(sums, perplexities, weight)
     return {"scores": scores, "log10": sums, "perplexity": perplexities}, lines
@@ -157,6 +171,22 @@ def _generate(model: LanguageModel, tokens: int, seed: int) -> None:
     drawn = model.endless_text(np.random.default_rng(seed))
     for word in itertools.islice(drawn, tokens):
         print("\n" if word == END_WORD else word.decode(errors="replace") + " ", end="")
+
+
+def _table(model: LanguageModel, passages: list[EncodedText], columns: list[Doubles]) -> list[str]:
+    """Lists each token's number, its probability under each model, and its word."""
+    is_mixed = len(columns) > 1
+    lines = [f"Index   P(NET)          {'P(LM)           ' * is_mixed}Word"]
+    lines.append("-" * (50 if is_mixed else 34))
+    words = (each.words[token] for each in passages for token in each.tokens[1:].tolist())
+    indices = np.concatenate([model.indices_of(each)[1:] for each in passages]).tolist()
+    for index, word, *chances in zip(indices, words, *columns, strict=True):
+        if index < 0:
+            lines.append("-1\t" + "0\t\t" * len(columns) + "OOV")
+        else:
+            cells = (f"{each:.10f}" for each in chances)
+            lines.append("\t".join([str(index), *cells, word.decode()]))
+    return lines
 
 
 def _summary(sums: dict[str, float], perplexities: dict[str, float], weight: float) -> list[str]:
@@ -176,12 +206,16 @@ def _hypotheses(text: Text, spool: Path) -> list[str | None]:
     return found
 
 
-def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[EncodedText]:
+def _passages(
+    model: LanguageModel, text: Text, listed: list[str | None] | None, spool: Path
+) -> list[EncodedText]:
     if listed is not None:
         hypotheses = [words for words in listed if words is not None]
         passages = [EncodedText.of(hypotheses)] if hypotheses else []
+    elif isinstance(model, ToolkitModel):
+        passages = list(blank_lines.verbatim(text, spool))
     else:
-        passages = list(EncodedText.all_of([text], spool))
+        passages = list(blank_lines.encoded(text, spool))
     if not passages:
         raise chares.InputError(f"{text} has no sentences")
     return passages

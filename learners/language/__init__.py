@@ -1,5 +1,6 @@
 """The family of language models: recurrent networks, n-grams, and mixtures of those."""
 
+from chares.learners.language import toolkit  # noqa: F401 (`revive` must know its model.)
 from chares.learners.language.recipe import Language
 
 __all__ = ["Language"]

@@ -1,13 +1,16 @@
 """The learners of language models, as a spec declares them."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 
 from chares import InputError, saved_as
 from chares.learners.grids import Tunable
 from chares.learners.settings import check_numbers
 
+LARGEST_CACHE = 1 << 20
 _WHOLE = {
+    "cache": (0, LARGEST_CACHE),
     "hidden": (1, 8192),
+    "layers": (1, 4),
     "classes": (1, 2**20),
     "bptt": (0, 2**31 - 1),
     "batch": (1, 1024),
@@ -17,6 +20,7 @@ _WHOLE = {
 }
 _REAL = {
     "binning": (0, 1),
+    "dropout": (0, 0.9),
     "rate": (1e-9, 1e3),
     "input_rate": (0, 1e4),
     "recurrent_rate": (0, 1e3),
@@ -24,6 +28,8 @@ _REAL = {
     "decay": (0, 1),
     "min_improvement": (0, 1e3),
 }
+CELLS = "sigmoid", "lstm", "gru"
+_GATED_ONLY = "layers", "dropout", "tied"
 
 
 class LanguageLearner(Tunable):
@@ -36,7 +42,7 @@ class LanguageLearner(Tunable):
 @saved_as("chares:RNNLM")
 @dataclass(frozen=True)
 class RNNLM(LanguageLearner):
-    """An Elman network that predicts the next word's class, and then the word within it."""
+    """A recurrent network that predicts the next word's class, and then the word within it."""
 
     hidden: int = 200
     classes: int | None = None
@@ -56,13 +62,43 @@ class RNNLM(LanguageLearner):
     checks: int = 1
     min_count: int = 1
     max_vocab: int | None = None
+    cell: str = "sigmoid"
+    layers: int = 1
+    dropout: float | None = None
+    tied: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.schedule not in ("linear", "halving"):
             raise InputError(f"RNNLM's schedule is 'linear' or 'halving', not {self.schedule!r}")
+        if self.cell not in CELLS:
+            raise InputError(f"RNNLM's cell is 'sigmoid', 'lstm' or 'gru', not {self.cell!r}")
+        if self.is_gated and self.bptt is not None:
+            raise InputError("RNNLM's bptt is for the sigmoid cell; a gated one has no such limit")
+        for name in () if self.is_gated else _GATED_ONLY:
+            if getattr(self, name) not in (getattr(RNNLM, name), 0):
+                raise InputError(f"RNNLM's {name} needs a gated cell, 'lstm' or 'gru'")
+
+    def __repr__(self) -> str:
+        """A sigmoid network leaves out the settings that do not apply to it."""
+        left_out = () if self.is_gated else ("cell", *_GATED_ONLY)
+        names = (each.name for each in fields(self) if each.name not in left_out)
+        return f"RNNLM({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    @property
+    def is_gated(self) -> bool:
+        return self.cell != "sigmoid"
 
 
 @dataclass(frozen=True)
 class Interpolation(LanguageLearner):
-    """Mixes the language models in `data=`, with the weights that are best on `dev=`."""
+    """Mixes the language models in `data=`, with the weights that are best on `dev=`.
+
+    A `cache` of that many recent words is one more part of the mixture.
+    """
+
+    _: KW_ONLY
+    cache: int = 0
+
+    def __repr__(self) -> str:
+        return f"Interpolation(cache={self.cache})" if self.cache else "Interpolation()"

@@ -21,7 +21,7 @@ from chares.learners.data.outputs import checked_path
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
 from chares.learners.features.upstream import Upstream, model_in_use
-from chares.learners.language import arpa, rescoring
+from chares.learners.language import arpa, rescoring, toolkit_file
 from chares.learners.language.corpus import (
     END,
     END_WORD,
@@ -50,6 +50,9 @@ class LanguageModel(Upstream, ABC):
     """Gives the probability of each word after those before it. Every score is a log10."""
 
     _KIND: ClassVar[str] = "language model"  # A subclass's files record this.
+    _adds_words: ClassVar[bool] = (
+        True  # If not, a word that it alone knows is unknown to a mixture.
+    )
 
     def __init__(self, keys: Keys, is_open: bool) -> None:
         self._keys = keys
@@ -59,11 +62,13 @@ class LanguageModel(Upstream, ABC):
     def load(
         path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
     ) -> "LanguageModel":
-        """Reads a file that `save` wrote, or an ARPA file."""
+        """Reads a file that `save` wrote, an ARPA file, or a model of the RNNLM toolkit."""
 
         file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
             return LanguageModel.revive(model_file.read(file))
+        if file.is_file() and toolkit_file.is_model(file):
+            return LanguageModel.revive(toolkit_file.read(file, encoding, errors))
         return LanguageModel.revive(arpa.read(TextSource(str(file), encoding, errors=errors)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -169,6 +174,11 @@ class LanguageModel(Upstream, ABC):
         weights = weights or rescoring.tune(self.score_tokens, known)
         return rescoring.rescore(self.score_tokens, asked, weights)
 
+    def indices_of(self, encoded: EncodedText) -> Ints:
+        """Returns each token's number in the model's own list of words, or -1 if it has none."""
+        rows = np.array([self._rows.get(word, -1) for word in encoded.words], np.int32)
+        return rows[encoded.tokens]
+
     def endless_text(self, random: np.random.Generator) -> Iterator[bytes]:
         """Yields random words for ever, with END_WORD after each sentence."""
         return self._draw(self._state_after([]), random, 1.0)
@@ -199,9 +209,11 @@ class LanguageModel(Upstream, ABC):
 
     @staticmethod
     def revive(stored: StoredModel) -> "LanguageModel":
-        for kind in LanguageModel.__subclasses__():  # Importing the package defines them all.
-            if stored.kind == kind._KIND:
+        kinds = LanguageModel.__subclasses__()  # Importing the package defines them all.
+        for kind in kinds:
+            if stored.kind == kind._KIND != LanguageModel._KIND:
                 return model_file.keeping_provenance(kind.build_from(stored), stored)
+            kinds += kind.__subclasses__()
         raise InputError(f"{stored.path} holds a {stored.kind}, not a language model")
 
     title = "the language model"
@@ -241,9 +253,18 @@ class Mixture(LanguageModel):
     _KIND = "mixture of language models"
 
     def __init__(self, parts: Sequence[LanguageModel], weights: Sequence[float]) -> None:
-        words = dict.fromkeys(word for part in parts for word in part._keys)
-        super().__init__(Keys.of(list(words)), any(part._is_open for part in parts))
+        super().__init__(*self.vocabulary_of(parts))
         self._parts, self.weights = list(parts), list(weights)
+
+    @staticmethod
+    def vocabulary_of(parts: Sequence[LanguageModel]) -> tuple[Keys, bool]:
+        """Returns the union of the models' words, and whether any of them met <unk>."""
+        words = dict.fromkeys(word for part in parts for word in part._keys)
+        return Keys.of(list(words)), any(part._is_open for part in parts)
+
+    def replacing_first(self, parts: Sequence[LanguageModel]) -> "Mixture":
+        """Returns a mixture of the same weights, with these in place of its first models."""
+        return Mixture([*parts, *self._parts[len(parts) :]], self.weights)
 
     @staticmethod
     def tuned(parts: Sequence[LanguageModel], text: Iterable[EncodedText]) -> "Mixture":
@@ -306,7 +327,8 @@ def _part_probabilities(
     """Returns a row of probabilities for each model, and whether any model knows each token."""
     scores = [part.score_tokens(encoded, is_running) for part in parts]
     logs, knows = map(np.array, zip(*scores, strict=True))
-    known = np.logical_or.reduce(knows)
+    deciding = [at for at, part in enumerate(parts) if part._adds_words]
+    known = np.logical_or.reduce(knows[deciding or slice(None)])
     return np.maximum(np.where(knows | ~known, 10**logs, 0), _LEAST_PROBABILITY), known
 
 

@@ -88,11 +88,13 @@ class LanguageRecipe(LanguageSettings):
     @classmethod
     def convert(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         data = given["data"]
-        if isinstance(first_point(given["learner"]), Interpolation):
-            models = listed(data)
-            if len(models) < 2 or not all(isinstance(x, Language | LanguageModel) for x in models):
+        if isinstance(learner := first_point(given["learner"]), Interpolation):
+            models = given["data"] = listed(data)
+            are_enough = len(models) + bool(learner.cache) >= 2
+            if not (are_enough and all(isinstance(x, Language | LanguageModel) for x in models)):
                 raise TypeError(
-                    "Interpolation takes data=[…], a list of two or more language models"
+                    "Interpolation takes data=[…], a list of two or more language models, "
+                    "or of one if it has a cache"
                 )
         else:
             given["data"] = checked_input(data, Text, "data", "read.text(…)", folder)
@@ -115,7 +117,7 @@ class LanguageRecipe(LanguageSettings):
         self, stored: StoredModel, built: Built, below: Models, latent: bool
     ) -> LanguageModel:
         if isinstance(whole := self.revive(stored), Mixture):
-            return Mixture([below[each.identity] for each in self.upstream()], whole.weights)
+            return whole.replacing_first([below[each.identity] for each in self.upstream()])
         folds = list(map(LanguageModel.load, built.fold_models))
         return HeldOutLanguageModel(whole, folds, Path(str(built.held_out)))
 

@@ -139,8 +139,15 @@ LEARNERS = [
     ),
     Row("text", RNNLM(8, 4), sharded(SisSGD(synchronous=False), epochs=2)),
     Row("text", RNNLM(8, 4), sharded(IN_STEP, epochs=2)),
+    Row(
+        "text with dev",
+        RNNLM(8, 4, cell="lstm", layers=2, dropout=0.3, independent=False),
+        sharded(SisSGD(), epochs=2),
+    ),
+    Row("text", RNNLM(8, 4, cell="gru", tied=True, dropout=0.3), sharded(IN_STEP, epochs=2)),
     Row("text", KneserNey(2), {"cv": 2}),
     Row("models", Interpolation()),
+    Row("models", Interpolation(cache=20)),
     Row("images with dev", Network([RBM(8, epochs=2), Dropout(0.2), Dense(8)], batch=16), NETWORK),
     Row(
         "images",

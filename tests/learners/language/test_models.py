@@ -21,11 +21,24 @@ from chares.learners import (
 )
 from chares.learners.language.corpus import cut_runs
 
-KINDS = {"rnn": RNNLM(20, 4), "history": RNNLM(20, 4, independent=False), "ngram": KneserNey(4)}
+KINDS = {
+    "rnn": RNNLM(20, 4),
+    "history": RNNLM(20, 4, independent=False),
+    "lstm": RNNLM(20, 4, cell="lstm", layers=2),
+    "gru": RNNLM(16, 4, cell="gru", tied=True, independent=False),
+    "ngram": KneserNey(4),
+}
 
 
-@pytest.fixture(params=[*KINDS, "mixture"])
-def model(request, trained, grammar):
+@pytest.fixture(params=[*KINDS, "mixture", "cache"])
+def model(request, trained, grammar, write):
+    if request.param == "cache":
+        dev = read.text(write(grammar(60, seed=1) + "a0 b0 b0 b0\n"))
+        mixed = learn(
+            data=[trained(grammar(600))], dev=dev, learner=Interpolation(cache=40), name="c"
+        )
+        mixed.train()
+        return mixed.model
     if request.param in KINDS:
         return trained(grammar(600), KINDS[request.param])
     other = trained(grammar(50) + "only here\n", name="other")
@@ -89,8 +102,9 @@ def test_arrays_that_do_not_fit_are_refused(model, tmp_path):
 
 
 @pytest.mark.parametrize("classes", [1, 2, 16])
-def test_an_rnn_that_never_met_an_unknown_word_ranks_it_low(trained, grammar, classes):
-    chances = trained(grammar(20), RNNLM(8, classes)).next_word("open0")
+@pytest.mark.parametrize("cell", ["sigmoid", "lstm"])
+def test_an_rnn_that_never_met_an_unknown_word_ranks_it_low(trained, grammar, classes, cell):
+    chances = trained(grammar(20), RNNLM(8, classes, cell=cell)).next_word("open0")
     assert (chances[1], chances.sum()) == pytest.approx((0.01 / 16, 1))
 
 

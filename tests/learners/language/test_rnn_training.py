@@ -21,7 +21,9 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.language.rnn_training import RnnLoop, RnnSgd, network_for
+from chares.learners.language.rnn_training import RnnLoop
+from chares.learners.language.sigmoid_sgd import SigmoidSgd
+from chares.learners.language.word_classes import frequency_classes
 from chares.learners.strategies.chunked_problems import Loss
 from chares.learners.strategies.sis_sgd import SisSchedule, SisTrainer, SisWorker
 
@@ -89,10 +91,10 @@ def test_the_vocabulary_keeps_the_commonest_words(trained):
 
 @given(st.lists(st.integers(0, 10**6), min_size=2), st.integers(1, 40), st.floats(0, 1))
 def test_every_class_has_a_word(counts, classes, binning):
-    network = network_for(RNNLM(1, classes, binning=binning), np.array([1, *counts]))
-    assert (network.class_starts[0], network.words) == (0, len(counts) + 1)
-    assert network.classes == min(classes, network.words)
-    assert (np.diff(network.class_starts) > 0).all()
+    starts = frequency_classes(RNNLM(1, classes, binning=binning), np.array([1, *counts]))
+    assert (starts[0], starts[-1]) == (0, len(counts) + 1)
+    assert len(starts) - 1 == min(classes, len(counts) + 1)
+    assert (np.diff(starts) > 0).all()
 
 
 @given(st.integers(1, 9), st.integers(1, 5), st.integers(1, 9))
@@ -114,8 +116,8 @@ def test_the_master_follows_the_papers_equations(build, declare, monkeypatch):
         yield
         return Loss((2 if first else 8) * math.log(2), 1), 0.0
 
-    monkeypatch.setattr(RnnSgd, "initialise", lambda trainer, table: None)
-    monkeypatch.setattr(RnnSgd, "train", train)
+    monkeypatch.setattr(SigmoidSgd, "initialise", lambda trainer, table: None)
+    monkeypatch.setattr(SigmoidSgd, "train", train)
     parallel = SisSGD(sample=0.5, step=0.5, momentum=0.25)
     report = build(declare(parallel=parallel, shards=2, epochs=2))
     step = 0.5 * (0.25 * 1 + 0.75 * 4)  # as ln 2 : ln 8 = 1 : 3
@@ -202,6 +204,14 @@ TEXT = read.text("x")
         (lambda: RNNLM(0), "hidden takes a whole number from 1"),
         (lambda: RNNLM(schedule="cosine"), "'linear' or 'halving'"),
         (lambda: RNNLM(independent="no"), "independent is True or False"),
+        (lambda: RNNLM(cell="LSTM"), "cell is 'sigmoid', 'lstm' or 'gru', not 'LSTM'"),
+        (lambda: RNNLM(layers=2), "layers needs a gated cell"),
+        (lambda: RNNLM(dropout=0.5), "dropout needs a gated cell"),
+        (lambda: RNNLM(tied=True), "tied needs a gated cell"),
+        (lambda: RNNLM(cell="gru", tied="no"), "tied is True or False"),
+        (lambda: RNNLM(cell="gru", dropout=1), "dropout is a number from 0 to 0.9"),
+        (lambda: RNNLM(cell="gru", bptt=4), "bptt is for the sigmoid cell"),
+        (lambda: Interpolation(cache=True), "cache takes a whole number"),
         (lambda: KneserNey(17), "order takes a whole number from 1 to 16"),
         (lambda: SisSGD(sample=1.5), "as a share"),
         (lambda: SisSGD(momentum=1), "momentum is a number from 0 to 0.999"),

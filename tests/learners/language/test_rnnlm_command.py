@@ -14,9 +14,10 @@ SPEC = """
     from chares.learners import *
 
     rnn = learn(data=read.text("train"), learner=RNNLM(8, 4), shards=2, epochs=30)
+    lstm = learn(data=read.text("train"), learner=RNNLM(8, cell="lstm"), shards=2, epochs=30)
     ngrams = learn(data=read.text("train"), learner=KneserNey(3))
     text = read.text("valid")
-    both = learn(data=[rnn, ngrams], dev=text, test=text, learner=Interpolation())
+    both = learn(data=[rnn, lstm, ngrams], dev=text, test=text, learner=Interpolation(cache=9))
 """
 
 
@@ -95,6 +96,8 @@ def test_gen_prints_so_many_tokens_by_the_seed(run):
         ("-train model -valid text", "model is also an input"),
         ("-test text -lm-prob text", "text, line 1: expected a probability"),
         ("-test text -lm-prob other", "has 1 probabilities, but the text has 3 tokens"),
+        ("-train text -valid text --layers 2", "--layers needs a gated cell"),
+        ("-train text -valid text --cell gru -bptt 4", "-bptt is for the sigmoid cell"),
         ("-nbest", "one of -train, -test and -gen"),
     ],
 )
@@ -106,15 +109,18 @@ def test_a_bad_flag_is_named(run, write, capsys, flags, message):
 
 
 @pytest.mark.slow
-def test_a_killed_spec_resumes_on_other_ranks_to_the_same_bits(shell, write, grammar, tmp_path):
+@pytest.mark.parametrize("part", ["rnn", "lstm"])
+def test_a_killed_spec_resumes_on_other_ranks_to_the_same_bits(
+    shell, write, grammar, tmp_path, part
+):
     write(grammar(600), "train"), write(grammar(99, seed=1), "valid")
     write(SPEC, "spec.py")
-    assert "will run after ngrams, rnn" in shell("chares plan spec.py").stdout
+    assert "will run after lstm, ngrams, rnn" in shell("chares plan spec.py").stdout
     job = shell.start("chares -n 2 --checkpoint-every 0 train spec.py")
-    next(said for said in job.stderr if said.startswith("rnn, epoch 12"))
+    next(said for said in job.stderr if said.startswith(f"{part}, epoch 12"))
     os.kill(job.pid, signal.SIGKILL)
     shell.finish(job, -signal.SIGKILL)
-    assert "epoch 2:" not in shell("chares -n 3 train spec.py").stderr
+    assert f"{part}, epoch 2:" not in shell("chares -n 3 train spec.py").stderr
     report = json.loads(shell("chares -n 1 --dir calm train spec.py --json").stdout)["both"]
     killed, calm = (tmp_path / each / "models/both.model" for each in (".chares/spec", "calm"))
     assert killed.read_bytes() == calm.read_bytes()
@@ -129,3 +135,30 @@ def test_nbest_scores_a_blank_line_and_the_words_of_a_line_of_moses(run, write):
     found, clean = (json.loads(run(f"-test {x} -nbest --json")) for x in ("lists", "clean"))
     assert found["scores"] == pytest.approx(LanguageModel.load("model").scores(["a b", "", "b"]))
     assert found["perplexity"] == clean["perplexity"]
+
+
+def test_debug_2_lists_each_token_and_a_blank_line_is_a_sentence(run, write):
+    write("\r\n<s> a new </s>\r\n \r\n", "text"), write("0.5\n0.25\n0\n0.125\n1\n", "other")
+    model = LanguageModel.load("model")
+    a = model.words.index("a")
+    blank, first, end = (model.next_word(x)[y] for x, y in [("", 0), ("", a), ("a new", 0)])
+    head, rule, *rows = run("-test text -debug 2").split("\n\n")[0].splitlines()
+    assert (head, rule) == ("Index   P(NET)          Word", "-" * 34)
+    assert rows.pop(2) == "-1\t0\t\tOOV"
+    indices, chances, words = zip(*(each.split("\t") for each in rows), strict=True)
+    assert (indices, words) == (("0", str(a), "0", "0"), ("</s>", "a", "</s>", "</s>"))
+    assert list(map(float, chances)) == pytest.approx([blank, first, end, blank], rel=1e-5)
+    mixed = run("-test text -debug 2 -lm-prob other").splitlines()
+    assert mixed[0] == "Index   P(NET)          P(LM)           Word"
+    assert mixed[3:5] == [f"{a}\t{chances[1]}\t0.2500000000\ta", "-1\t0\t\t0\t\tOOV"]
+
+
+@pytest.mark.parametrize("cell", ["sigmoid", "gru"])
+def test_it_learns_the_blank_lines_of_its_text(shell, write, cell):
+    write("\na b\n \n\n" * 1500, "train"), write("a b\n\n\n\n", "valid")
+    flags = f"-train train -valid valid -rnnlm model -hidden 16 -independent --cell {cell}"
+    report = json.loads(shell(f"chares -n 1 rnnlm {flags} --epochs 3 --json").stdout)
+    assert report["tokens"] == 9000
+    assert ("16 GRU units" in report["summary"]) == (cell == "gru")
+    assert report["curve"][-1]["dev"] == pytest.approx((0.25 * 0.75**3) ** (-1 / 6), rel=0.03)
+    assert 10 ** LanguageModel.load("model").score("") == pytest.approx(0.75, abs=0.05)
