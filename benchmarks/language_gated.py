@@ -11,7 +11,7 @@ from language_runs import train_spec
 
 GOAL = 110  # a development perplexity
 QUICK = """
-learner = RNNLM(143, cell="lstm", independent=False)
+learner = RNNLM(111, cell="lstm", independent=False, batch=64)
 lstm = learn(data=train, dev=valid, learner=learner, epochs=2, seed={seed})
 """
 LONG = """

@@ -30,7 +30,7 @@ class Network(nn.Module):
                 hidden, len(shares), [1000, 3000], 2, True
             )
             return
-        self.outputs = nn.Parameter(self.vectors.data.clone()) if options.untied else self.vectors
+        self.outputs = self.vectors if options.tied else nn.Parameter(self.vectors.data.clone())
         self.biases = nn.Parameter(shares.log())
         self.chances = options.samples * shares.sqrt() / shares.sqrt().sum()
         missed = (1 - self.chances).clamp(0) * (1 - shares) ** (options.batch * options.bptt)
@@ -92,9 +92,9 @@ def perplexity(network: Network, text: torch.Tensor) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", choices=["full", "adaptive", "sampled"], default="sampled")
-    parser.add_argument("--untied", action="store_true")
-    defaults = {"hidden": 192, "layers": 1, "batch": 32, "bptt": 20, "samples": 500, "seed": 0}
-    defaults |= {"epochs": 2.0, "rate": 0.004, "vector-rate": 0.008, "beta": 0.9, "decay": 0.05}
+    parser.add_argument("--tied", action="store_true")
+    defaults = {"hidden": 128, "layers": 1, "batch": 64, "bptt": 20, "samples": 150, "seed": 0}
+    defaults |= {"epochs": 1.4, "rate": 0.007, "vector-rate": 0.03, "beta": 0.5, "decay": 0.05}
     for name, value in (defaults | {"dropout": 0.0, "clip": 0.0, "gain": 1.0}).items():
         parser.add_argument(f"--{name}", type=type(value), default=value)
     options = parser.parse_args()

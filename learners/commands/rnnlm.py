@@ -111,7 +111,7 @@ def _parser() -> CompatibleParser:
     parser.add_argument("-train", metavar="FILE", help="the text, with a sentence on each line")
     parser.add_argument("-valid", metavar="FILE", help="text that says when to halve the rate")
     parser.number("-hidden", "hidden", int, "units; default 30, or 200 gated ones")
-    parser.number("-class", "classes", int, "of words; default 100, or for a gated cell √words")
+    parser.number("-class", "classes", int, "of words; default 100, or for a gated cell 2√words")
     parser.number("-bptt", "bptt", int, "steps that an error goes back; default: to the start")
     parser.number("-alpha", "rate", float, "the first rate of the outputs; default 0.1")
     parser.number("-beta", "decay", float, "weight decay a word; default 4.6 / the text's tokens")

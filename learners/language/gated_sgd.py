@@ -1,5 +1,6 @@
 """The first weights, batches and learning rates of an LSTM or a GRU."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,20 +13,22 @@ from chares import saved_as
 from chares.learners.language.corpus import LONGEST_RUN
 from chares.learners.language.learners import RNNLM
 from chares.learners.language.rnn_sgd import RnnProblem, RnnSgd, Step
+from chares.learners.strategies.chunked_problems import Sample
 from chares.native.arrays import Floats, Ints, Longs, offsets_of
 from chares.native.language.gated import GatedRates, GatedShape
-from chares.native.linear import shuffle
 
-_VECTOR_RATE, _VECTOR_CLIP = 4, 4  # These multiply the learner's `rate` and `clip`.
+_VECTOR_RATE, _TIED_RATE = 8, 4  # These multiply the learner's `rate`.
+_VECTOR_CLIP = 4  # This multiplies its `clip`. A limit that often applies biases the gradients.
 # A vector's rate falls with the root of how often a batch has its word, past this many times.
 _RARE = 0.03
-# At 200 units, the steps of the matrices from the input are this share of `rate`, and those of the
-# matrices from the state are the second share of that.
+# With 200 units and batches of 32, the steps of the matrices from the input are this share of
+# `rate`, and those of the matrices from the state are the second share of that.
 _MATRIX_RATE, _STATE_SHARE = 0.045, 0.65
 _DROPOUT, _MOST_DROPOUT = 0.37, 0.5
 _HALVING_EPOCHS = 8  # The halving schedule takes about this many.
-_LEAST_SAMPLE = 128
-_PASSAGE = 16  # This many sentences stay together, where the state carries on across them.
+# Where the state carries on across sentences, the text is cut into passages of this many runs.
+# A batch of short passages from all over the text teaches more than a few long ones do.
+_PASSAGE = 4
 
 # The kernels know nothing of checkpoints, so their class gets its saved name here.
 saved_as("chares:GatedShape")(GatedShape)
@@ -46,7 +49,8 @@ class GatedProblem(RnnProblem[GatedShape]):
     @property
     def usual_sample(self) -> int:
         """Rounds are shorter than the sigmoid network's, since each token costs far more."""
-        return max(_LEAST_SAMPLE, self.network.words * self.examples // self.tokens // 4)
+        for_table = self.network.words * self.examples // self.tokens // 4
+        return max(_PASSAGE * self.learner.batch, for_table)
 
     @property
     def dropout(self) -> float:
@@ -67,7 +71,9 @@ class GatedSgd(RnnSgd[GatedShape]):
     def __init__(self, problem: GatedProblem, directory: Path) -> None:
         super().__init__(problem, directory)
         network, learner = problem.network, problem.learner
-        self._kernel = network.kernel(learner.batch, LONGEST_RUN)
+        self._kernel = network.kernel(
+            math.ceil(1.5 * learner.batch), LONGEST_RUN
+        )  # See `_batches`.
         words = np.empty(network.words)
         words[network.rows] = np.maximum(self._corpus.counts, 0.01)
         # It has the count of each word, in the order of the rows, and then that of each class.
@@ -79,7 +85,8 @@ class GatedSgd(RnnSgd[GatedShape]):
     def initialise(self, table: Floats) -> None:
         network, random = self._problem.network, np.random.default_rng(self._problem.seed)
         weights = network.weights(table)
-        for vectors in [weights.outputs] if network.tied else [weights.inputs, weights.outputs]:
+        # Untied output vectors of words start at zero, since a rare word would keep its noise.
+        for vectors in weights.inputs, weights.outputs[network.words :]:
             for rows in np.array_split(vectors[:, :-1], len(vectors) // 4096 + 1):
                 rows[:] = 0.1 * random.standard_normal(rows.shape, np.float32)
         words, classes = np.split(self._counts, [network.words])
@@ -91,38 +98,38 @@ class GatedSgd(RnnSgd[GatedShape]):
         # The gate that keeps the past starts mostly open.
         weights.matrices[:, 0, 1 if network.cell == "lstm" else 2, :, -1] = 1
 
-    def _permutation(self, epoch: int) -> Ints:
-        """Where the state carries on, this shuffles passages, whose edges move with the epoch."""
+    def _steps(self, sample: Sample) -> Iterator[Step]:
         if self._learner.independent:
-            return super()._permutation(epoch)
-        examples, size = self._problem.examples, _PASSAGE
-        passages = np.arange(examples // size + 2, dtype=np.int32)
-        shuffle(passages, self._problem.seed, 0, epoch)
-        order = (size * passages[:, None] + np.arange(size) - 7 * epoch % size).ravel()
-        return order[(order >= 0) & (order < examples)].astype(np.int32)
+            yield from map(self._separate, self._batches(self._runs(sample)))
+            return
+        edges = self._passages(sample.epoch)
+        order = self._permutation(len(edges) - 1, sample.epoch)
+        spans = (np.round(np.multiply(each, len(order))).astype(int) for each in sample.stretches)
+        for passages in self._batches(np.concatenate([order[slice(*each)] for each in spans])):
+            starts, carried = edges[passages], self._kernel.fresh_states()
+            cuts = starts + np.outer(range(_PASSAGE + 1), edges[passages + 1] - starts) // _PASSAGE
+            for firsts, stops in itertools.pairwise(cuts):
+                yield Step(self._corpus.tokens, firsts, (stops - firsts).astype(np.int32), carried)
 
-    def _steps(self, runs: Longs) -> Iterator[Step]:
-        """The batches are of equal size, since a small one would move the matrices just as far."""
-        batch = self._learner.batch
-        if not len(runs):
-            return
-        if self._learner.independent:
-            yield from map(self._separate, np.array_split(runs, math.ceil(len(runs) / batch)))
-            return
-        text, carried = self._joined(runs), self._kernel.fresh_states()
-        steps = math.ceil((len(text) - 1) / (batch * self._run_length))
-        edges = 1 + np.arange(batch * steps + 1) * (len(text) - 1) // (batch * steps)
-        lengths = np.diff(edges).astype(np.int32)
-        for step in range(steps):
-            yield Step(text, edges[step:-1:steps].copy(), lengths[step::steps].copy(), carried)
+    def _batches(self, items: Longs) -> list[Longs]:
+        """Makes batches of equal size, since a small one would move the matrices just as far."""
+        count = max(round(len(items) / self._learner.batch), 1)
+        return np.array_split(items, count) if len(items) else []
+
+    def _passages(self, epoch: int) -> Longs:
+        """Returns the edges of the passages, which move from epoch to epoch."""
+        size, stop = _PASSAGE * self._run_length, len(self._corpus.tokens)
+        inner = np.arange(1 + size - int(0.618 * size * epoch) % size, stop, size)
+        return np.concatenate([[1], inner, [stop]])
 
     def _learn(
         self, table: Floats, changed: NDArray[np.uint8], step: Step, factor: float, key: int
     ) -> float:
-        learner, outputs = self._learner, _VECTOR_RATE * self._learner.rate
-        matrices = learner.recurrent_rate
+        learner, matrices = self._learner, self._learner.recurrent_rate
+        outputs = learner.rate * (_TIED_RATE if learner.tied else _VECTOR_RATE)
         if matrices is None:
-            matrices = _MATRIX_RATE * learner.rate * math.sqrt(200 / max(learner.hidden, 50))
+            for_sizes = math.sqrt(200 / max(learner.hidden, 50) * learner.batch / 32)
+            matrices = _MATRIX_RATE * learner.rate * for_sizes
         rates = GatedRates(
             inputs=factor * (outputs if learner.input_rate is None else learner.input_rate),
             outputs=factor * outputs,

@@ -16,7 +16,7 @@ from chares.learners.language.corpus import END, Corpus
 from chares.learners.language.learners import RNNLM
 from chares.learners.language.recurrent import ShapeT, natural_logs
 from chares.learners.strategies.chunked_problems import Loss, Sample
-from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
+from chares.native.arrays import Floats, Ints, Longs, offsets_of
 from chares.native.linear import shuffle
 
 _DECAY_AN_EPOCH = 4.6
@@ -87,8 +87,8 @@ class RnnSgd(ABC, Generic[ShapeT]):
     def initialise(self, table: Floats) -> None: ...
 
     @abstractmethod
-    def _steps(self, runs: Longs) -> Iterator[Step]:
-        """Yields the steps that train on these runs of the corpus."""
+    def _steps(self, sample: Sample) -> Iterator[Step]:
+        """Yields the steps that train on a sample."""
 
     @abstractmethod
     def _learn(
@@ -101,7 +101,7 @@ class RnnSgd(ABC, Generic[ShapeT]):
         self, table: Floats, changed: NDArray[np.uint8], sample: Sample
     ) -> Generator[None, None, tuple[Loss, float]]:
         problem, learner = self._problem, self._learner
-        steps = list(self._steps(self._runs(sample)))
+        steps = list(self._steps(sample))
         runs = sum(len(each.firsts) for each in steps)
         decay = _DECAY_AN_EPOCH / problem.tokens if learner.decay is None else learner.decay
         loss, pending_decay, at = Loss(), 0.0, 0
@@ -142,17 +142,15 @@ class RnnSgd(ABC, Generic[ShapeT]):
             yield
         return loss
 
-    def _permutation(self, epoch: int) -> Ints:
-        order = np.arange(self._problem.examples, dtype=np.int32)
-        shuffle(order, self._problem.seed, 0, epoch)
+    def _permutation(self, size: int, epoch: int) -> Ints:
+        order = np.arange(size, dtype=np.int32)
+        if self._learner.shuffle:
+            shuffle(order, self._problem.seed, 0, epoch)
         return order
 
     def _order(self, epoch: int) -> tuple[Ints, Longs]:
         """Returns the runs in the epoch's order, and the number of tokens before each."""
-        if self._learner.shuffle:
-            order = self._permutation(epoch)
-        else:
-            order = np.arange(self._problem.examples, dtype=np.int32)
+        order = self._permutation(self._problem.examples, epoch)
         return order, offsets_of(np.diff(self._corpus.cuts)[order])
 
     def _runs(self, sample: Sample) -> Longs:
@@ -168,10 +166,6 @@ class RnnSgd(ABC, Generic[ShapeT]):
         cuts = self._corpus.cuts
         lengths = (cuts[runs + 1] - cuts[runs]).astype(np.int32)
         return Step(self._corpus.tokens, cuts[runs] + 1, lengths, None)
-
-    def _joined(self, runs: Longs) -> Ints:
-        """Returns the tokens of these runs as one text."""
-        return np.insert(self._corpus.tokens[pick_runs(self._corpus.cuts, runs)[1] + 1], 0, END)
 
     @property
     def _run_length(self) -> int:

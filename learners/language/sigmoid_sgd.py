@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import saved_as
-from chares.learners.language.corpus import LONGEST_RUN
+from chares.learners.language.corpus import END, LONGEST_RUN
 from chares.learners.language.rnn_sgd import RnnProblem, RnnSgd, Step
-from chares.native.arrays import Floats, Ints, Longs
+from chares.learners.strategies.chunked_problems import Sample
+from chares.native.arrays import Floats, Ints, Longs, pick_runs
 from chares.native.language import LearningRates, RnnShape
 
 _INPUT_RATE, _RECURRENT_RATE = 20, 0.3  # These multiply the output layer's learning rate.
@@ -40,12 +41,13 @@ class SigmoidSgd(RnnSgd[RnnShape]):
         for rows in np.array_split(table, len(table) // 4096 + 1):
             rows[:, :hidden] = spread * random.standard_normal((len(rows), hidden), np.float32)
 
-    def _steps(self, runs: Longs) -> Iterator[Step]:
-        size = _BATCHES_A_STEP * self._learner.batch
+    def _steps(self, sample: Sample) -> Iterator[Step]:
+        runs, size = self._runs(sample), _BATCHES_A_STEP * self._learner.batch
         if self._learner.independent:
             yield from (self._separate(runs[at : at + size]) for at in range(0, len(runs), size))
             return
-        text, carried = self._joined(runs), self._kernel.fresh_states()
+        text = np.insert(self._corpus.tokens[pick_runs(self._corpus.cuts, runs)[1] + 1], 0, END)
+        carried = self._kernel.fresh_states()
         firsts, lengths = self._lanes(len(text) - 1)
         for at in range(0, len(firsts), size):
             yield Step(text, firsts[at : at + size], lengths[at : at + size], carried)

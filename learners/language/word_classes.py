@@ -11,7 +11,7 @@ from chares.learners.language.learners import RNNLM
 from chares.native.arrays import Ints, Longs
 from chares.native.language.exchange import WordExchange
 
-_PASSES = 4
+_PASSES = 3
 _STRETCHES, _STRETCH_TOKENS = 1 << 10, 1 << 13  # A longer text is clustered by such a sample.
 _SIZE_PENALTY = 1e-4  # At this price in nats a token, a class may have one more word.
 _WORK_A_CALL = 1 << 22  # This many tokens times classes take some tens of milliseconds.
@@ -19,7 +19,11 @@ _MOST_CLUSTERS = 2048  # The algorithm's time and memory grow with the square of
 
 
 def class_count(learner: RNNLM, words: int) -> int:
-    return min(learner.classes or round(math.sqrt(words)), words)
+    """Beside a gated layer, more classes cost little, and they predict better."""
+    usual = round(math.sqrt(words))
+    if learner.is_gated:
+        usual = min(2 * usual, max(usual, _MOST_CLUSTERS))
+    return min(learner.classes or usual, words)
 
 
 def frequency_classes(learner: RNNLM, counts: Longs) -> Ints:
