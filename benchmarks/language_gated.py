@@ -15,8 +15,8 @@ learner = RNNLM(111, cell="lstm", independent=False, batch=64)
 lstm = learn(data=train, dev=valid, learner=learner, epochs=2, seed={seed})
 """
 LONG = """
-learner = RNNLM(400, cell="lstm", tied=True, independent=False)
-lstm = learn(data=train, dev=valid, test=test, learner=learner, epochs=12)
+learner = RNNLM(319, cell="lstm", tied=True, independent=False)
+lstm = learn(data=train, dev=valid, test=test, learner=learner, epochs=10)
 kn5 = learn(data=train, dev=valid, test=test, learner=KneserNey(5))
 both = learn(data=[lstm, kn5], dev=valid, test=test, learner=Interpolation())
 cached = learn(data=[lstm, kn5], dev=valid, test=test, learner=Interpolation(cache=1000))

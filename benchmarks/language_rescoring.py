@@ -1,5 +1,6 @@
 """Rescores LibriSpeech's 10-best lists with models of Wikipedia, which has 223,000 words."""
 
+import argparse
 import gzip
 import json
 import re
@@ -21,16 +22,17 @@ def lists(part):
     return read.nbest(f"{start}.nbest.tsv.gz", f"{start}.ref.txt.gz", words=words)
 
 dev, test = ([lists(f"{part}_{x}") for x in ("clean", "other")] for part in ("dev", "test"))
-rnn = learn(data=read.text(TEXT), dev=dev, test=test, learner=RNNLM(), epochs=2)
+rnn = learn(data=read.text(TEXT), dev=dev, test=test, learner=RNNLM(cell=CELL), epochs=EPOCHS)
 kn5 = learn(data=read.text(TEXT), dev=dev, test=test, learner=KneserNey())
-lstm = learn(data=read.text(TEXT), dev=dev, test=test, learner=RNNLM(cell="lstm"), epochs=1)
-said = [*dev, read.text("said")]
-rnn_kn5 = learn(data=[rnn, kn5], dev=said, test=test, learner=Interpolation())
-lstm_kn5 = learn(data=[lstm, kn5], dev=said, test=test, learner=Interpolation())
+both = learn(data=[rnn, kn5], dev=[*dev, read.text("said")], test=test, learner=Interpolation())
 """
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cell", choices=["sigmoid", "lstm", "gru"], default="lstm")
+    cell = parser.parse_args().cell
+    epochs = 2 if cell == "sigmoid" else 1
     folder, text = data_file("nbest"), data_file("text/enwiki-17m.txt.gz")
     with tempfile.TemporaryDirectory() as work:
         files = sorted(folder.glob("librispeech-dev_*.ref.txt.gz"))
@@ -40,11 +42,10 @@ def main() -> None:
         said = (" ".join(re.findall("[a-z]+", line.partition(" ")[2].lower())) for line in lines)
         Path(work, "said").write_text("\n".join(said))
         spec = Path(work, "spec.py")
-        spec.write_text(f"FOLDER, TEXT = {str(folder)!r}, {str(text)!r}\n{SPEC}")
+        values = str(folder), str(text), cell, epochs
+        spec.write_text(f"FOLDER, TEXT, CELL, EPOCHS = {values!r}\n{SPEC}")
         reports = json.loads(chares("-n", 2, "train", spec, "--json").stdout)
-    for name in "rnn", "lstm":
-        speed = reports[name]["tokens"] / epoch_seconds(reports[name])
-        print(f"{name}: {speed:,.0f} words a second")
+    print(f"{reports['rnn']['tokens'] / epoch_seconds(reports['rnn']):,.0f} words a second")
     print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10:,} MiB")
     for name, report in reports.items():
         print(f"{name}: {report['summary']}")

@@ -93,8 +93,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", choices=["full", "adaptive", "sampled"], default="sampled")
     parser.add_argument("--tied", action="store_true")
-    defaults = {"hidden": 128, "layers": 1, "batch": 64, "bptt": 20, "samples": 150, "seed": 0}
-    defaults |= {"epochs": 1.4, "rate": 0.007, "vector-rate": 0.03, "beta": 0.5, "decay": 0.05}
+    defaults = {"hidden": 128, "layers": 1, "batch": 64, "bptt": 20, "samples": 50, "seed": 0}
+    defaults |= {"epochs": 1.3, "rate": 0.007, "vector-rate": 0.03, "beta": 0.7, "decay": 0.05}
     for name, value in (defaults | {"dropout": 0.0, "clip": 0.0, "gain": 1.0}).items():
         parser.add_argument(f"--{name}", type=type(value), default=value)
     options = parser.parse_args()

@@ -71,9 +71,8 @@ class GatedSgd(RnnSgd[GatedShape]):
     def __init__(self, problem: GatedProblem, directory: Path) -> None:
         super().__init__(problem, directory)
         network, learner = problem.network, problem.learner
-        self._kernel = network.kernel(
-            math.ceil(1.5 * learner.batch), LONGEST_RUN
-        )  # See `_batches`.
+        # Making the batches equal can make them up to half as large again.
+        self._kernel = network.kernel(math.ceil(1.5 * learner.batch), LONGEST_RUN)
         words = np.empty(network.words)
         words[network.rows] = np.maximum(self._corpus.counts, 0.01)
         # It has the count of each word, in the order of the rows, and then that of each class.
@@ -119,8 +118,8 @@ class GatedSgd(RnnSgd[GatedShape]):
     def _passages(self, epoch: int) -> Longs:
         """Returns the edges of the passages, which move from epoch to epoch."""
         size, stop = _PASSAGE * self._run_length, len(self._corpus.tokens)
-        inner = np.arange(1 + size - int(0.618 * size * epoch) % size, stop, size)
-        return np.concatenate([[1], inner, [stop]])
+        shift = int(0.618 * size * epoch) % size  # The golden ratio spreads the shifts evenly.
+        return np.concatenate([[1], np.arange(1 + size - shift, stop, size), [stop]])
 
     def _learn(
         self, table: Floats, changed: NDArray[np.uint8], step: Step, factor: float, key: int
