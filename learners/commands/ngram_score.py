@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 from chares.learners.commands.launching import run_and_print
-from chares.learners.data import model_file
 from chares.learners.data.span import Span
 from chares.learners.data.text import Text
 from chares.learners.engine.applying import Prediction
@@ -18,11 +17,7 @@ _FIELDS = "log10", "tokens", "unknown", "perplexity"
 def score(flags: argparse.Namespace) -> None:
     text = Text(flags.text, flags.encoding, Path.cwd(), errors=flags.errors)
     text.paths()  # A missing text is reported before the model is read.
-    model = (
-        LanguageModel.revive(model_file.read(flags.model, True, True))
-        if model_file.is_model(flags.model)
-        else LanguageModel.load(flags.model.absolute())
-    )  # TEMP
+    model = LanguageModel.load(flags.model.absolute())
     run_and_print(LineScores(model, text, flags.json), Path.cwd())
 
 

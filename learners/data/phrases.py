@@ -28,14 +28,16 @@ def join_phrases(path: Path, name: str, threshold: float) -> None:
     # Only a word that is seen more often than the discount can be in a phrase.
     total, frequent = counts.sum(), np.flatnonzero(counts > _DISCOUNT)
     keys, counts = keys.take(frequent), counts[frequent]
-    pairs, seen = np.zeros(0, np.int64), np.zeros(0)
+    pairs, seen = np.zeros(0, np.int64), np.zeros(0, np.int64)
     for words in map(words_of, pieces):
         found = _pairs_in(words, keys)
         found, times = np.unique(found[found >= 0], return_counts=True)
         pairs, places = np.unique(np.append(pairs, found), return_inverse=True)
-        seen = np.bincount(places, np.append(seen, times))
+        seen = np.bincount(places, np.append(seen, times)).astype(np.int64)
     firsts, seconds = np.divmod(pairs, len(keys) or 1)
-    phrases = pairs[(seen - _DISCOUNT) * total / counts[firsts] / counts[seconds] > threshold]
+    phrases = pairs[
+        (seen - _DISCOUNT) * float(total) / counts[firsts] / counts[seconds] > threshold
+    ]
     with replacing(path) as draft, draft.open("wb") as file:
         for piece in pieces:
             words = words_of(piece)

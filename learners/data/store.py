@@ -107,7 +107,8 @@ def write_through(file: IO[bytes], chunks: Iterable[bytes | memoryview]) -> None
     for chunk in chunks:
         if (size := file.write(chunk)) >= _MAP_FROM_BYTES and file.seekable():
             # Linux writes changed pages out on this advice, and drops only those that are clean.
-            os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
 
 
 def write_json(path: Path, value: object) -> None:

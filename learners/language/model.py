@@ -50,9 +50,8 @@ class LanguageModel(Upstream, ABC):
     """Gives the probability of each word after those before it. Every score is a log10."""
 
     _KIND: ClassVar[str] = "language model"  # A subclass's files record this.
-    _adds_words: ClassVar[bool] = (
-        True  # If not, a word that it alone knows is unknown to a mixture.
-    )
+    # If this is not set, a word that the model alone knows is unknown to a mixture.
+    _adds_words: ClassVar[bool] = True
 
     def __init__(self, keys: Keys, is_open: bool) -> None:
         self._keys = keys
@@ -66,7 +65,7 @@ class LanguageModel(Upstream, ABC):
 
         file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
-            return LanguageModel.revive(model_file.read(file))
+            return LanguageModel.revive(model_file.read(file, mapped=True, checked=True))
         if file.is_file() and toolkit_file.is_model(file):
             return LanguageModel.revive(toolkit_file.read(file, encoding, errors))
         return LanguageModel.revive(arpa.read(TextSource(str(file), encoding, errors=errors)))
@@ -76,6 +75,10 @@ class LanguageModel(Upstream, ABC):
 
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
         raise InputError(f"only an n-gram model can be written as ARPA, and not {self!r}")
+
+    def quantised(self) -> "LanguageModel":
+        """Returns a smaller n-gram model, with 8 bits for each value above the unigrams."""
+        raise InputError(f"only an n-gram model can be quantised, and not {self!r}")
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -111,6 +114,22 @@ class LanguageModel(Upstream, ABC):
                 logs[~known] = real_number("unknown=", unknown, -math.inf, 0)
             found.append(np.add.reduceat(logs, encoded.ends[:-1]))
         return np.concatenate(found)
+
+    def score_lines(self, text: bytes) -> Doubles:
+        """Returns a row for each line, with its score, its tokens and its unknown words."""
+        encoded = EncodedText.of(map(bytes.decode, text.splitlines()))
+        logs, known = self.score_tokens(encoded, is_running=False)
+        return np.add.reduceat(np.stack([logs, np.ones(len(logs)), ~known], 1), encoded.ends[:-1])
+
+    def start(self) -> State:
+        """Returns the state at the start of a sentence, for `advance`."""
+        return self._state_after([])
+
+    def advance(self, state: State, word: str) -> tuple[float, State]:
+        """Returns the score of a word, or of `</s>`, after a state; and then the next state."""
+        key = word.encode(errors="surrogatepass")
+        probability = self._next_probabilities(state)[self._rows.get(key, UNKNOWN)]
+        return math.log10(max(probability, _LEAST_PROBABILITY)), self._advance(state, key)
 
     def next_word(self, start: Sentence = "") -> Doubles:
         """Returns the probability of each of `words`, after the given start of a sentence."""
@@ -366,5 +385,7 @@ def numbered(encoded: EncodedText, rows: dict[bytes, int]) -> tuple[Ints, NDArra
 def stored_words(stored: StoredModel) -> tuple[Keys, bool]:
     keys = stored.keys()
     marks = len(keys) > UNKNOWN and (keys.key(END), keys.key(UNKNOWN)) == (END_WORD, UNKNOWN_WORD)
-    stored.check(marks and len(set(keys)) == len(keys), "key_bytes")
+    # Hashes that all differ show as much far sooner than a set of the words does.
+    are_distinct = np.diff(np.sort(keys.hashes())).all() or len(set(keys)) == len(keys)
+    stored.check(marks and are_distinct, "key_bytes")
     return keys, stored.field("open", bool)

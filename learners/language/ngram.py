@@ -18,7 +18,7 @@ from chares.learners.language.corpus import (
     TokenScores,
     words_in,
 )
-from chares.learners.language.model import LanguageModel
+from chares.learners.language.model import LanguageModel, stored_words
 from chares.learners.language.quantising import quantised_level
 from chares.learners.settings import real_number
 from chares.native.arrays import Doubles
@@ -41,7 +41,6 @@ class NgramModel(LanguageModel):
         arpa_writing.write(checked_path(self, path), self.tables)
 
     def quantised(self) -> "NgramModel":
-        """Returns a smaller model, with 8 bits for each value of an n-gram of order 2 or more."""
         levels = list(map(quantised_level, self.tables.levels))
         return NgramModel(dataclasses.replace(self.tables, levels=levels))
 
@@ -82,6 +81,4 @@ class NgramModel(LanguageModel):
 
     @classmethod
     def build_from(cls, stored: StoredModel) -> Self:
-        return cls(
-            ngram_tables.tables_in(stored, stored.keys(), stored.field("open", bool))
-        )  # TEMP
+        return cls(ngram_tables.tables_in(stored, *stored_words(stored)))

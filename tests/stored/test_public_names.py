@@ -27,7 +27,15 @@ GIVEN = [*PARTS, "ImageModel", "LanguageModel", "LeabraModel", "SharedArray", "S
 WITH_METHODS = [*GIVEN, "Channel", "Loads", "Vectors", "LinearClassifier", "LinearRegressor"]
 # The package's own modules use these members of a part or a model. The manual promises none.
 INTERNAL = {
-    *("endless_text", "indices_of", "score_tokens", "unit_vectors", "word_rows"),
+    *(
+        "endless_text",
+        "score_lines",
+        "directions",
+        "indices_of",
+        "score_tokens",
+        "unit_vectors",
+        "word_rows",
+    ),
     *("multiplications", "reconstruct_pixels", "summary", "vote"),
     *("as_feature", "build_from", "fingerprint_parts", "identity", "own_features", "recipe"),
     *(

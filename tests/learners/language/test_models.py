@@ -56,6 +56,16 @@ def test_a_score_is_the_product_of_next_words_that_sum_to_1(model):
         assert model.scores(["a0", sentence, "b0"])[1] == pytest.approx(total, rel=1e-4)
 
 
+def test_a_word_or_a_line_at_a_time_gives_the_same_scores(model):
+    state, total = model.start(), 0
+    for word in ["open1", "never", "b3", "</s>"]:
+        log, state = model.advance(state, word)
+        total += log
+    assert total == pytest.approx(model.score("open1 never b3"), rel=1e-4)
+    expected = [[total, 4, 1], [model.score(""), 1, 0]]
+    np.testing.assert_allclose(model.score_lines(b"open1 never b3\r\n\n"), expected, rtol=1e-4)
+
+
 def test_unknown_words_are_left_out_and_counted(model):
     left_out, counted = (model.perplexity(["open0 new b0"], count_unknown=x) for x in (False, True))
     assert (left_out.tokens, left_out.unknown, counted.tokens) == (3, 1, 4)
