@@ -47,7 +47,8 @@ KERNEL double learn_with_subwords(float *scratch, const WordChunk *whole, const 
     const int32_t *noise = whole->noise;
     double loss = 0;
     for (int64_t first = 0; first < whole->count; first += self->block) {
-        const int64_t stop = first + self->block < whole->count ? first + self->block : whole->count;
+        const int64_t stop =
+            first + self->block < whole->count ? first + self->block : whole->count;
         const int64_t low = first > halo ? first - halo : 0;
         const int64_t high = stop + halo < whole->count ? stop + halo : whole->count;
         int distinct = 0;
@@ -62,7 +63,8 @@ KERNEL double learn_with_subwords(float *scratch, const WordChunk *whole, const 
 
         WordChunk chunk = *whole;
         chunk.inputs = means, chunk.sources = self->sources + (first - low);
-        chunk.words += first, chunk.before += first, chunk.after += first, chunk.count = stop - first;
+        chunk.words += first, chunk.before += first, chunk.after += first;
+        chunk.count = stop - first;
         chunk.noise = noise, chunk.noise_count -= noise - whole->noise;
         if (self->pass == IN_BATCHES) {
             loss += learn_in_batches(scratch, &chunk, self->batch, self->shared);

@@ -25,7 +25,8 @@ static inline int64_t take_apart(int32_t *word, Cursor *cursor, const NgramSegme
             low += size, size *= 4;
         size = low + size < last ? size : last - low;
     }
-    for (; size > 1; size -= size / 2) low += size / 2 & -(int64_t)(buckets[low + size / 2] <= place);
+    for (; size > 1; size -= size / 2)
+        low += size / 2 & -(int64_t)(buckets[low + size / 2] <= place);
     *cursor = (Cursor){segment, low};
     uint64_t key = (uint64_t)low << segment->shift | remainder_at(segment, place);
     uint64_t offset = key / (uint64_t)segment->contexts;
@@ -34,16 +35,19 @@ static inline int64_t take_apart(int32_t *word, Cursor *cursor, const NgramSegme
     return (int64_t)(key % (uint64_t)segment->contexts);
 }
 
-void spell_ngrams(int32_t *words, const NgramTables *self, int32_t n, int64_t first, int64_t count) {
+void spell_ngrams(int32_t *words, const NgramTables *self, int32_t n, int64_t first,
+                  int64_t count) {
     enum { BLOCK = 1024 };
     Cursor cursors[NGRAM_MAX_ORDER + 1];
     for (int32_t m = 2; m <= n; m++) cursors[m] = (Cursor){segments_of(self, m), 0};
     for (int64_t start = 0; start < count; start += BLOCK, words += BLOCK * n) {
         int64_t nodes[BLOCK], size = count - start < BLOCK ? count - start : BLOCK;
         for (int64_t k = 0; k < size; k++) nodes[k] = first + start + k;
-        for (int32_t m = n; m > 1; m--)
+        for (int32_t m = n; m > 1; m--) {
+            const NgramSegment *segments = segments_of(self, m);
             for (int64_t k = 0; k < size; k++)
-                nodes[k] = take_apart(words + k * n + m - 1, cursors + m, segments_of(self, m), nodes[k]);
+                nodes[k] = take_apart(words + k * n + m - 1, cursors + m, segments, nodes[k]);
+        }
         for (int64_t k = 0; k < size; k++) words[k * n] = (int32_t)nodes[k];
     }
 }
@@ -56,7 +60,8 @@ static inline char *write_log(char *text, float value) {
     if (digits >= 100000000) *text++ = (char)('0' + digits / 100000000);
     *text++ = (char)('0' + digits / 10000000 % 10);
     *text = '.';
-    for (int32_t place = 7; place > 0; place--, digits /= 10) text[place] = (char)('0' + digits % 10);
+    for (int32_t place = 7; place > 0; place--, digits /= 10)
+        text[place] = (char)('0' + digits % 10);
     for (text += 7; *text == '0';) text--;
     return text + (*text != '.');
 }

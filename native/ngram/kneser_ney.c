@@ -56,7 +56,8 @@ void survey_contexts(int64_t (*histogram)[6], int64_t *extensions, const Context
     int32_t shared = shared_words(self, first);
     for (int64_t at = first; at < stop; at++) {
         const int32_t *window = window_at(self, at), order = self->order;
-        const int32_t longest = longest_context(self, window), with_next = shared_words(self, at + 1);
+        const int32_t longest = longest_context(self, window);
+        const int32_t with_next = shared_words(self, at + 1);
         for (int32_t length = shared + 1; length <= longest; length++) {
             if (length > with_next) { /* Most contexts have a single window. */
                 histogram[length + 1][length == longest ? at_most(window[order], 5) : 1]++;
@@ -132,7 +133,8 @@ void smooth_contexts(Smoothing *out, const Contexts *self, int64_t first, int64_
     int32_t shared = shared_words(self, first);
     for (int64_t at = first; at < stop; at++) {
         const int32_t *window = window_at(self, at), word = window[order - 1], seen = window[order];
-        const int32_t longest = longest_context(self, window), with_next = shared_words(self, at + 1);
+        const int32_t longest = longest_context(self, window);
+        const int32_t with_next = shared_words(self, at + 1);
         int32_t length = shared + 1;
         for (; length <= longest && length <= with_next; length++)
             smooth_context(out, self, at, length, length == longest);

@@ -70,7 +70,8 @@ static inline void find_order(Block *block, const NgramTables *self, int32_t n) 
         const NgramSegment *segment = segments + self->segment_of[words[t]];
         uint64_t key = key_of(segment, (int32_t)words[t], contexts[(t - 1) * step]);
         uint64_t mask = low_bits(UINT64_MAX, segment->shift), bucket = key >> segment->shift;
-        searches[k] = (Search){segment, segment->remainders, key & mask, mask, segment->shift, bucket};
+        searches[k] =
+            (Search){segment, segment->remainders, key & mask, mask, segment->shift, bucket};
         __builtin_prefetch(segment->buckets + bucket);
     }
     for (Search *search = searches; search < searches + count; search++) {
@@ -93,7 +94,8 @@ static inline void find_order(Block *block, const NgramTables *self, int32_t n) 
 #pragma GCC unroll 4
         for (int32_t size = SHORT; size > 1; size /= 2) halve(search);
         const NgramSegment *segment = search->segment;
-        int64_t is_found = (search->size > 0) & (remainder_in(search, search->start) == search->key);
+        int64_t is_found =
+            (search->size > 0) & (remainder_in(search, search->start) == search->key);
         int64_t place = search->start & -is_found;
         found[tokens[k]] = (segment->first + place) | (is_found - 1);
         __builtin_prefetch(value_address(segment->logs, segment->log_codebook, place));
@@ -177,7 +179,8 @@ static const uint8_t *read_block(Block *block, uint8_t *is_unknown, const NgramT
     block->count = 0;
     for (const HashedWord *word = words; word < words + count; word++) {
         int32_t number = word->size ? number_of(self, word) : END;
-        if (word->size && (number == END || (word->head == start_mark && word->size == 3))) continue;
+        if (word->size && (number == END || (word->head == start_mark && word->size == 3)))
+            continue;
         is_unknown[block->count] = number < 0;
         block->nodes[1][++block->count] = number < 0 ? UNKNOWN : number;
     }

@@ -3,7 +3,8 @@
 
 /* Returns up to 8 bytes of a word, which lies in a text that stops at `end`. */
 static inline uint64_t head_before(const uint8_t *start, int64_t size, const uint8_t *end) {
-    if (end - start >= 8) return size >= 8 ? load_bits(start) : low_bits(load_bits(start), 8 * size);
+    if (end - start >= 8)
+        return size >= 8 ? load_bits(start) : low_bits(load_bits(start), 8 * size);
     uint64_t head = 0;
     for (int64_t k = 0; k < size; k++) head |= (uint64_t)start[k] << 8 * k;
     return head;

@@ -92,7 +92,8 @@ static void sort_from(int32_t *windows, int32_t *scratch, int64_t count, int32_t
     const int32_t bits = count < 128 ? 1 : count < 1024 ? 3 : MANTISSA_BITS;
     const int32_t spare = 32 - __builtin_clz((uint32_t)(most - least)) - (bits + 5);
     const int32_t is_even = most / 4 < least, shift = spare > 0 ? spare : 0;
-#define DIGIT(word) (is_even ? ((word) - least) >> shift : digit_of((uint32_t)((word) - least), bits))
+#define DIGIT(word) \
+    (is_even ? ((word) - least) >> shift : digit_of((uint32_t)((word) - least), bits))
     const int32_t digits = DIGIT(most) + 1;
     int32_t ends[DIGITS + 1];
     memset(ends, 0, (size_t)(digits + 1) * sizeof *ends);
