@@ -25,7 +25,7 @@ def on_graph(folder: Path, seed: int, edges: str, labels: str) -> list:
     """gensim is given the very walks that chares took."""
     run, output, text = folder / "run", folder / "vectors", folder / "walks"
     test = read.node_labels(data_file(labels))
-    flags = "--input", data_file(edges), "--output", output, "--seed", seed
+    flags = "--input", data_file(edges), "--output", output, "--seed", seed, "--no-smooth"
     chares("-n", 2, "--dir", run, "node2vec", *flags)
     ours = Vectors.load(output).evaluate(test)
     [nodes] = run.glob("cache/model/graph-*/nodes")

@@ -30,6 +30,7 @@ from chares.native.ngram import CODES, Level, Segment, Tables
 _USUAL_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 # A rank takes about this much besides its buffers, and this much more for each word.
 _RANK_BYTES, _WORD_BYTES, _LEAST_BUFFER_BYTES = 128 << 20, 48, 16 << 20
+_BUFFER_SHARE = 0.7  # The rest is for the freed memory that a process does not give back.
 
 
 async def train_ngrams(
@@ -86,7 +87,8 @@ class _Estimation:
                 f"a memory limit of {self._learner.memory} is too little for {sharing} ranks on a "
                 f"host, which need {LEAST_RANK_BYTES >> 20}M each; raise it, or use fewer ranks"
             )
-        return max(share - _RANK_BYTES - _WORD_BYTES * len(self.corpus.counts), _LEAST_BUFFER_BYTES)
+        spare = share - _RANK_BYTES - _WORD_BYTES * len(self.corpus.counts)
+        return max(int(_BUFFER_SHARE * spare), _LEAST_BUFFER_BYTES)
 
     async def _count(self, pool: TaskPool, memory: int) -> None:
         """Counts the n-grams, and finds the discounts and the unigrams' probabilities."""
