@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from chares.native.cuda.skipgram import GpuSkipGram
 
 _NOISE_POWER, _LAST_RATE = 0.75, 1e-4
+_SUBWORD_NOISE_POWER = 0.5  # This is fastText's.
 _SAMPLED_ROWS = 2048
 _SAMPLE, _HUB = 1e-3, 4
 # A batch shares this part of the number of negatives that each of its words would meet alone.
@@ -107,7 +108,8 @@ class NegativeSampler:
         self._folder = directory / problem.corpus.folder
         vocabulary = Vocabulary.open(self._folder / "vocabulary")
         counts = vocabulary.counts
-        keep, weights = keep_probabilities(counts, learner.sample), np.power(counts, _NOISE_POWER)
+        power = _SUBWORD_NOISE_POWER if learner.subwords else _NOISE_POWER
+        keep, weights = keep_probabilities(counts, learner.sample), np.power(counts, power)
         self.keep, self.noise = keep.astype(np.float32), NoiseSampler(weights)
         self._commonest = max(float(x.max() / x.sum()) for x in (counts * keep, weights))
         self.pairs = _pairs_a_token(learner, counts * keep / counts.sum(), weights)
